@@ -13,18 +13,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..certificates.protocol import Bracket
-from ..core.quantiles import conformal_rank, rows_needed
+from ..core.quantiles import conformal_rank, exact_level, rows_needed
 
 # %% ../../nbs/estimators/levels.ipynb #6f447b3c
 def check_levels(confidence_level: Any) -> tuple[list[Any], bool]:
     """Give the levels as a list, and whether a single number was passed."""
-    single = isinstance(confidence_level, Real) or not np.iterable(confidence_level)
+    single = isinstance(confidence_level, Real | str) or not np.iterable(confidence_level)
     levels = [confidence_level] if single else list(confidence_level)
-    if not levels or not all(isinstance(level, Real) and 0 < float(level) < 1 for level in levels):
-        raise ValueError(
-            "confidence_level must be a number strictly between 0 and 1, such as 0.9, or a list "
-            f"of such numbers; got {confidence_level!r}."
-        )
+    for level in levels or [confidence_level]:
+        exact_level(level)
     return levels, single
 
 

@@ -17,6 +17,7 @@ from scipy import sparse
 from sklearn.utils import _safe_indexing, check_array
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
+
 from ..models.base import to_dense
 
 # %% ../../nbs/estimators/validation.ipynb #f043c8e8
