@@ -1,0 +1,226 @@
+import pickle
+import tracemalloc
+
+import numpy as np
+import pytest
+from brute_logistic import fit_logits, log_odds, refit_counts, refit_scores
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import scale
+
+from stablecp.certificates import logistic_refinement
+from stablecp.certificates.concordance import first_order, penalty_bound
+from stablecp.certificates.logistic import candidates, certify_logistic, logistic_objection
+from stablecp.models import softmax
+
+pytestmark = [
+    pytest.mark.filterwarnings("error::RuntimeWarning:stablecp"),
+    pytest.mark.filterwarnings("error:.*(Newton|refit).*:sklearn.exceptions.ConvergenceWarning"),
+    pytest.mark.filterwarnings("ignore:lbfgs failed", "ignore:The number of unique classes"),
+]
+
+
+def certify(X, y, C=1.0, fit_intercept=True):
+    return certify_logistic(LogisticRegression(C=C, fit_intercept=fit_intercept).fit(X, y), X, y)
+
+
+def check(X, y, X_new, C=1.0, fit_intercept=True):
+    """Compare counts and sets with refits. Give the number of labels that have a near tie."""
+    certificate, n = certify(X, y, C, fit_intercept), len(X)
+    above, exact, nearly = refit_counts(X, y, X_new, C, fit_intercept)
+    ranks = [int(np.ceil(level * n)) for level in (0.9, 0.5, 1.0, 0.8)]
+    needs = n + 1 - np.array(ranks)
+    for refine in (False, True):
+        lower, upper = certificate.counts(X_new, refine)
+        sets = certificate.sets(X_new, ranks, refine)
+        assert np.all(lower <= exact) and np.all(exact <= upper)
+        assert np.all(sets >= (exact[..., None] >= needs))
+    assert np.all(lower >= above) and np.all(upper <= nearly)
+    assert np.all(sets <= (nearly[..., None] >= needs))
+    return np.count_nonzero(above != nearly)
+
+
+def blobs(rng, n, p, n_classes, spread=1.0):
+    y = np.append(np.arange(n_classes), rng.integers(n_classes, size=n - n_classes))
+    return spread * rng.normal(size=(n_classes, p))[y] + rng.normal(size=(n, p)), y
+
+
+def awkward_case(seed):
+    rng = np.random.default_rng(seed)
+    n, p, n_classes = rng.choice([5, 12, 40, 200]), rng.choice([1, 2, 5, 15]), rng.integers(2, 5)
+    X, y = blobs(rng, n + 3, p, n_classes, spread=rng.choice([0, 1, 6]))
+    match seed % 8:
+        case 1:
+            X *= 10.0 ** rng.uniform(-3, 3, size=p)
+        case 2:
+            X = np.column_stack([X, X[:, 0], X.sum(axis=1), np.ones(len(X))])
+        case 3:
+            X = np.round(X / 2)
+        case 4:
+            X[n:] = X[:3]
+        case 5:
+            X[[n - 1, -1]] *= 100
+        case 6:
+            X = np.column_stack([X, np.arange(len(X)) > n])
+        case 7:
+            y = np.where(np.arange(len(y)) == 0, 0, np.maximum(y, 1))
+    return X[:n], y[:n], X[n:], 10.0 ** rng.uniform(-2, 2), bool(rng.random() < 0.75)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_the_brute_force_is_scikit_learns_model(n_classes, fit_intercept):
+    X, y = blobs(np.random.default_rng(0), 60, 3, n_classes)
+    model = LogisticRegression(C=0.3, fit_intercept=fit_intercept, solver="newton-cg", tol=1e-10)
+    own = model.fit(X, y).predict_proba(X)[np.arange(60), y]
+    scores = log_odds(fit_logits(X, y, 0.3, fit_intercept)[0], y)
+    np.testing.assert_allclose(scores, np.log((1 - own) / own), atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(48))
+def test_awkward_data_match_refits(seed):
+    check(*awkward_case(seed))
+
+
+@pytest.mark.parametrize("C", [0.01, 1, 100])
+@pytest.mark.parametrize("scaled", [True, False])
+@pytest.mark.parametrize(
+    ("name", "n", "m"), [("breast_cancer", 400, 6), ("ionosphere", 250, 6), ("vehicle", 300, 2)]
+)
+def test_real_data_match_refits(load, name, n, m, scaled, C):
+    X, y = load(name)
+    X, y = scale(X) if scaled else X.to_numpy(float), y.to_numpy()
+    assert check(X[:n], y[:n], X[n : n + m], C) == 0
+
+
+@pytest.mark.parametrize("C", [0.01, 100])
+def test_digits_match_refits(load, C):
+    X, y = load("digits")
+    X, y = X.to_numpy(float)[:, ::2], y.to_numpy()
+    assert check(X[:120], y[:120], X[120:121], C) == 0
+
+
+def test_stragglers_alone_are_exact(monkeypatch):
+    descend = logistic_refinement.descend
+    monkeypatch.setattr(logistic_refinement, "descend", lambda *a, rounds: descend(*a, rounds=1))
+    for seed in range(100, 108):
+        check(*awkward_case(seed))
+
+
+def test_tied_probabilities_all_count():
+    X, y = np.ones((9, 2)), np.array(list("aaaaabbbb"))
+    _, upper = certify(X, y).counts(X[:1], refine=True)
+    assert upper.tolist() == [[9, 9]]
+
+
+def test_a_copy_of_a_row_ties_with_it_in_shifted_and_raw_columns():
+    X, y = blobs(np.random.default_rng(1), 50, 4, 3)
+    raw = X * [1e-3, 1, 1e2, 1e4] + 1e6
+    lower, upper = certify(raw, y, C=10).counts(raw, refine=True)
+    assert np.array_equal(upper - lower, np.eye(3)[y])
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_one_fit_bounds_hold_and_are_nearly_reached(n_classes):
+    X, y = blobs(np.random.default_rng(2), 1510, 2, n_classes, spread=0.7)
+    X, y, X_new = X[:1500], np.sort(y[:1500]), X[1500:]
+    certificate = certify(X, y)
+    fit = certificate.fit
+    rows = np.pad(certificate.whitened.embed(X_new)[0], ((0, 0), (0, 1)))
+    new = candidates(fit, rows)
+    moved = np.abs(refit_scores(X, y, X_new, 1.0)[..., :-1] - fit.scores)
+    used = moved / (new.radius.T[..., None] * fit.sensitivity)
+    assert (0.97 if n_classes == 2 else 0.6) < used.max() <= 1
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_first_order_move_is_within_its_error(seed):
+    rng = np.random.default_rng(seed)
+    X, y = blobs(rng, 204, 1 + seed % 2, 2 + seed % 3, spread=0.5)
+    certificate = certify(X[:200], y[:200])
+    fit, problem = certificate.fit, certificate.fit.problem
+    rows = np.pad(certificate.whitened.embed(2 * X[200:])[0], ((0, 0), (0, 1)))
+    new = candidates(fit, rows)
+    for at in zip(*np.nonzero(np.isfinite(new.radius)), strict=True):
+        grown, _ = problem.with_row(rows[at[1]], at[0])
+        pull = (
+            fit.root
+            @ grown.gradient(fit.beta, softmax.softmax_loss(grown.leads(fit.beta))[1]).ravel()
+        )
+        move = np.linalg.solve(fit.root.T, (softmax.polish(grown, fit.beta) - fit.beta).ravel())
+        multiple, error = first_order(
+            fit, new.pull[at], new.radius[at], new.sensitivity[at] ** 2 / 4
+        )
+        assert np.linalg.norm(pull) == pytest.approx(new.pull[at], rel=1e-6)
+        assert np.linalg.norm(move + multiple * pull) <= error
+
+
+@pytest.mark.parametrize(("fit_intercept", "C"), [(True, 1e-3), (False, 1e-3), (True, 10)])
+def test_the_penalty_bound_holds_and_is_nearly_reached(fit_intercept, C):
+    rng = np.random.default_rng(3)
+    X, y = blobs(rng, 40, 1, 2)
+    fit = certify(X, y, C, fit_intercept).fit
+    problem = fit.problem
+    beta = fit.beta + rng.normal(size=(400, *problem.shape)) * 10 ** rng.uniform(-6, 1, (400, 1, 1))
+    leads = problem.leads(beta)
+    losses, shares = softmax.softmax_loss(leads)
+    gradient, objective = problem.gradient(beta, shares), problem.objective(beta, losses)
+    error, lever = penalty_bound(fit, gradient, objective, shares)
+    used = np.abs(leads[:, 0] - fit.scores) / (error[:, None] * (fit.spans + lever[:, None]))
+    assert (0.7 if C < 1 else 0) < used.max() <= 1
+
+
+def test_one_fit_decides_nearly_every_label_of_a_large_sample():
+    X, y = blobs(np.random.default_rng(4), 25_000, 10, 2, spread=0.3)
+    certificate = certify(X[:20_000], y[:20_000])
+    quick, exact = (certificate.sets(X[20_000:], [18_001], refine) for refine in (False, True))
+    assert np.all(quick >= exact) and np.count_nonzero(quick != exact) <= 2
+    assert exact[np.arange(5000), y[20_000:], 0].mean() == pytest.approx(0.9, abs=0.015)
+
+
+def test_batches_and_pickling_change_nothing():
+    X, y = blobs(np.random.default_rng(5), 900, 3, 3)
+    certificate = certify(X[:300], y[:300])
+    copy = pickle.loads(pickle.dumps(certificate))
+    for refine in (False, True):
+        parts = [copy.sets(part, [271, 200], refine) for part in np.array_split(X[300:], 7)]
+        assert np.array_equal(np.vstack(parts), certificate.sets(X[300:], [271, 200], refine))
+    assert certificate.sets(X[:2], [], True).shape == (2, 3, 0)
+
+
+def test_refinement_works_in_bounded_memory():
+    X, y = blobs(np.random.default_rng(6), 3600, 8, 3)
+    certificate = certify(X[:3000], y[:3000])
+    tracemalloc.start()
+    certificate.counts(X[3000:], refine=True)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 30e6
+
+
+@pytest.mark.parametrize(
+    ("options", "named"),
+    [
+        ({"class_weight": "balanced"}, "class_weight"),
+        ({"penalty": "l1"}, "penalty='l1'"),
+        ({"penalty": None}, "penalty=None"),
+        ({"penalty": "elasticnet", "l1_ratio": 0.5}, "l1_ratio"),
+        ({"penalty": "deprecated", "l1_ratio": 1}, "l1_ratio"),
+        ({"C": np.inf}, "C=inf"),
+        ({"solver": "liblinear"}, "liblinear"),
+        ({"multi_class": "ovr"}, "multi_class"),
+        ({}, None),
+        ({"penalty": "l2", "l1_ratio": None, "solver": "saga"}, None),
+        ({"solver": "liblinear", "fit_intercept": False}, None),
+    ],
+)
+def test_options_without_a_proof_are_named(options, named):
+    model = LogisticRegression()
+    vars(model).update(options)  # Each version of scikit-learn takes only some of these.
+    objection = logistic_objection(model)
+    assert objection is None if named is None else named in objection
+
+
+def test_too_many_coefficients_are_refused():
+    X, y = blobs(np.random.default_rng(7), 200, 120, 40)
+    with pytest.raises(ValueError, match="4,719 free coefficients.*PCA"):
+        certify(X, y)
