@@ -217,7 +217,7 @@ class PathScores:
         for level, rank in enumerate(ranks):
             outer[..., level] = hull = self._hull(pieces, generous, rank, len(error))
             # An error at rounding level only decides ties, and needs no second sweep.
-            typical = kth_smallest(np.abs(self.residuals).max(axis=0), rank)
+            typical = float(kth_smallest(np.abs(self.residuals).max(axis=0), rank))
             rough = error > 1e-9 * typical
             width = np.nan_to_num(hull[:, 1] - hull[:, 0], posinf=typical)
             inner[..., level] = hull + np.outer(width, [1e-7, -1e-7])
