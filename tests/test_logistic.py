@@ -4,11 +4,12 @@ import tracemalloc
 import numpy as np
 import pytest
 from brute_logistic import fit_logits, log_odds, refit_counts, refit_scores
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import scale
 
 from stablecp.certificates import logistic_refinement
-from stablecp.certificates.concordance import first_order, penalty_bound
+from stablecp.certificates.concordance import Curvature, escape_radius, first_order, penalty_bound
 from stablecp.certificates.logistic import candidates, certify_logistic, logistic_objection
 from stablecp.models import softmax
 
@@ -99,6 +100,29 @@ def test_digits_match_refits(load, C):
     assert check(X[:120], y[:120], X[120:121], C) == 0
 
 
+@pytest.mark.parametrize(("seed", "C"), [(585, 70), (769, 1e4), (785, 1e6), (817, 1e6), (9, 1e-8)])
+def test_extreme_penalties_match_refits(seed, C):
+    X, y, X_new, _, fit_intercept = awkward_case(seed)
+    check(X, y, X_new, C, fit_intercept)
+
+
+@pytest.mark.parametrize("seed", [705, 708, 711])
+def test_rows_far_outside_the_data_match_refits(seed):
+    X, y, X_new, C, fit_intercept = awkward_case(seed)
+    check(X, y, 1e5 * X_new, C, fit_intercept)
+
+
+def test_a_refit_that_fails_keeps_its_label_and_warns(monkeypatch):
+    monkeypatch.setattr(
+        logistic_refinement, "descend", lambda r, *a, rounds: np.arange(len(r.rows))
+    )
+    monkeypatch.setattr(logistic_refinement, "polish", lambda problem, start: start)
+    X, y = blobs(np.random.default_rng(8), 21, 5, 2, spread=3)
+    certificate = certify(X[:20], y[:20], C=100)
+    with pytest.warns(ConvergenceWarning, match="working precision"):
+        assert certificate.sets(X[20:], [18], refine=True).all()
+
+
 def test_stragglers_alone_are_exact(monkeypatch):
     descend = logistic_refinement.descend
     monkeypatch.setattr(logistic_refinement, "descend", lambda *a, rounds: descend(*a, rounds=1))
@@ -130,6 +154,35 @@ def test_one_fit_bounds_hold_and_are_nearly_reached(n_classes):
     moved = np.abs(refit_scores(X, y, X_new, 1.0)[..., :-1] - fit.scores)
     used = moved / (new.radius.T[..., None] * fit.sensitivity)
     assert (0.97 if n_classes == 2 else 0.6) < used.max() <= 1
+
+
+def test_the_radius_and_first_order_error_are_reached_where_all_rows_fade_alike():
+    y = (np.arange(500) >= 495).astype(int)
+    problem = softmax.SoftmaxProblem(np.full((500, 1), 500**-0.5), y, np.zeros(1), 2)
+    optimum = softmax.polish(problem, np.zeros((1, 1)))
+    for shift in (-6, 6):
+        point = Curvature(problem, optimum + shift)
+        move, pull = -shift / point.root[0, 0], np.array(point.residual)
+        radius = escape_radius(pull, point.rate)
+        point.residual = 0.0
+        multiple, error = first_order(point, pull, radius, np.zeros(()))
+        assert abs(move) <= radius
+        assert 0.95 * error < abs(move + multiple * point.gradient[0]) <= error
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_counts_are_bounded_at_any_point_on_the_way(seed):
+    X, y, X_new, C, fit_intercept = awkward_case(seed)
+    certificate, rng = certify(X, y, C, fit_intercept), np.random.default_rng(seed)
+    fit, (inside, extra) = certificate.fit, certificate.whitened.embed(X_new[:1])
+    row = np.column_stack([inside, np.sqrt(extra)])
+    exact = refit_counts(X, y, X_new[:1], C, fit_intercept)[1][0, 0]
+    optimum = softmax.polish(fit.problem.with_row(row[0], 0)[0], fit.beta)
+    move = np.linalg.solve(fit.root.T, (optimum - fit.beta).ravel())
+    moves = move + rng.normal(size=(300, len(move))) * 10 ** rng.uniform(-6, 0.5, (300, 1))
+    refits = logistic_refinement.Refits(fit, row.repeat(300, axis=0), np.zeros(300, dtype=int))
+    lower, upper = refits.evaluate(moves)[1]
+    assert np.all((lower <= exact) & (exact <= upper))
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -8,6 +8,7 @@ __all__ = ['MEMORY', 'Secant', 'count_bounds', 'tighten', 'undecided', 'Trial', 
 
 # %% ../../nbs/certificates/logistic_refinement.ipynb #510c65ef
 import warnings
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -134,10 +135,8 @@ def quasi_newton(refits: Refits, best: Trial, history: list[Secant]) -> np.ndarr
     return -direction
 
 
-def descend(
-    refits: Refits, counts: np.ndarray, needs: np.ndarray, rounds: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Tighten `counts` in place. Give the refits still open after `rounds`, and their moves."""
+def descend(refits: Refits, counts: np.ndarray, needs: np.ndarray, rounds: int) -> np.ndarray:
+    """Tighten `counts` in place, and give the refits that are still open after `rounds`."""
     best, move = refits.begin()
     active, stride = np.arange(len(move)), np.ones(len(move))
     history: list[Secant] = []
@@ -161,29 +160,28 @@ def descend(
             refits.keep(kept)
             history = [tuple(part[kept] for part in secant) for secant in history]
         move = best.move + stride[:, None] * quasi_newton(refits, best, history)
-    return active, best.move
+    return active
 
 # %% ../../nbs/certificates/logistic_refinement.ipynb #97c6597d
-def finish(fit: Curvature, row: np.ndarray, label: int, move: np.ndarray) -> np.ndarray:
-    """Solve one refit to rounding, starting from `move`, and bound its count, shape (2, 1)."""
+def finish(fit: Curvature, row: np.ndarray, label: int) -> np.ndarray:
+    """Solve one refit to rounding, and bound its count, shape (2, 1)."""
     problem, at = fit.problem.with_row(row, label)
-    try:
-        start = fit.beta + (move @ fit.root).reshape(problem.shape)
-        refit = Curvature(problem, polish(problem, start))
-        radius = escape_radius(np.array(refit.residual), refit.rate)
-    except np.linalg.LinAlgError:
-        radius = np.array(np.inf)
-    if np.isinf(radius):
+    counts, loose = np.array([[0], [len(fit.scores)]]), True
+    with suppress(np.linalg.LinAlgError), np.errstate(invalid="ignore"):
+        refit = Curvature(problem, polish(problem, np.zeros(problem.shape)))
+        slack = escape_radius(np.array(refit.residual), refit.rate) * refit.sensitivity
+        own_slack = slack[[at]] + refit.rounding(refit.spans[[at]], refit.objective)
+        scores, own = np.delete(refit.scores, at)[None], refit.scores[[at]]
+        counts = count_bounds(scores, np.delete(slack, at), own, own_slack)
+        loose = not slack.max() < 1e-6
+    if loose and counts[0, 0] < counts[1, 0]:
         warnings.warn(
-            "A refit could not be solved to working precision, so its label is kept in the set. "
-            "Lower C, or put a StandardScaler before the model.",
+            "A refit could not be solved to working precision, so its label gets the benefit of "
+            "the doubt. Lower C, or put a StandardScaler before the model.",
             ConvergenceWarning,
             stacklevel=2,
         )
-        return np.array([[0], [len(fit.scores)]])
-    slack, others = radius * refit.sensitivity, np.arange(len(refit.scores)) != at
-    own_slack = slack[[at]] + refit.rounding(refit.spans[[at]], refit.objective)
-    return count_bounds(refit.scores[None, others], slack[others], refit.scores[[at]], own_slack)
+    return counts
 
 
 def refine_counts(
@@ -199,7 +197,6 @@ def refine_counts(
     for start in range(0, len(rows), size):
         part = slice(start, start + size)
         refits = Refits(fit, rows[part], labels[part])
-        left, moves = descend(refits, counts[:, part], needs, rounds=60 + fit.beta.size)
-        for pair, move in zip(start + left, moves, strict=True):
-            tighten(counts, pair[None], finish(fit, rows[pair], labels[pair], move))
+        for pair in start + descend(refits, counts[:, part], needs, rounds=80 + fit.beta.size):
+            tighten(counts, pair[None], finish(fit, rows[pair], labels[pair]))
     return counts[:, copies]

@@ -6,13 +6,15 @@
 __all__ = ['class_basis', 'log_odds', 'softmax_loss', 'SoftmaxProblem', 'polish']
 
 # %% ../../nbs/models/softmax.ipynb #1c2cd2b8
-from collections.abc import Callable, Iterator
-from functools import cache
+import warnings
+from collections.abc import Iterator
+from functools import cache, partial
 
 import numpy as np
 from scipy.linalg import helmert
+from sklearn.exceptions import ConvergenceWarning
 
-from .solvers import newton
+from .solvers import search_line
 
 # %% ../../nbs/models/softmax.ipynb #bd99c96d
 @cache
@@ -128,40 +130,35 @@ class SoftmaxProblem:
         return self.loss_hessian(beta) + np.diag(np.tile(self.penalty, self.shape[0]))
 
 # %% ../../nbs/models/softmax.ipynb #b54aa728
-class _Scaled:
-    """A softmax objective divided by `unit`, as the Newton solver takes it."""
+def polish(problem: SoftmaxProblem, start: np.ndarray, max_iter: int = 200) -> np.ndarray:
+    """Minimise the objective to rounding, from `start` of shape (K-1, q), or warn."""
+    beta = start
+    for _ in range(max_iter):
+        leads, hessian = problem.leads(beta), problem.hessian(beta)
+        gradient = problem.gradient(beta, softmax_loss(leads)[1])
+        np.fill_diagonal(hessian, hessian.diagonal() * (1 + 1e-14) + 1e-150)
+        step = -np.linalg.solve(hessian, gradient.ravel()).reshape(beta.shape)
+        change = problem.leads(step)
+        largest = np.abs(change).max()
+        if largest <= 1e-6:
+            return beta + step
+        if largest > 0.1:
+            # Where every row is saturated the Hessian vanishes, and the step needs a cap.
+            cap = min((1e3 + np.abs(leads).max()) / largest, 1)
+            step, change = cap * step, cap * change
+            penalties = (np.stack([beta, step]) * step @ problem.penalty).sum(axis=1)
+            slope = partial(_slope, leads, change, penalties)
+            step *= search_line(slope, float(np.vdot(gradient, step)))
+        beta = beta + step
+    warnings.warn(
+        f"Newton's method was still changing the logits by {largest:.2g}. Conformal sets grow to "
+        "allow for it. Lower C, or put a StandardScaler before the model.",
+        ConvergenceWarning,
+        stacklevel=2,
+    )
+    return beta
 
-    def __init__(self, problem: SoftmaxProblem, unit: float) -> None:
-        self.problem, self.unit = problem, unit
 
-    def gradient(self, beta: np.ndarray) -> np.ndarray:
-        beta = beta.reshape(self.problem.shape)
-        shares = softmax_loss(self.problem.leads(beta))[1]
-        return self.problem.gradient(beta, shares).ravel() / self.unit
-
-    def hessian(self, beta: np.ndarray) -> np.ndarray:
-        return self.problem.hessian(beta.reshape(self.problem.shape)) / self.unit
-
-    def slope(self, beta: np.ndarray, step: np.ndarray) -> Callable[[float], float]:
-        ends = np.stack([beta, step]).reshape(2, *self.problem.shape)
-        leads, change = self.problem.leads(ends)
-        level, rise = (ends * ends[1] @ self.problem.penalty).sum(axis=1)
-
-        def slope(length: float) -> float:
-            shares = softmax_loss(leads + length * change)[1]
-            return float(np.vdot(shares, change) + level + length * rise) / self.unit
-
-        return slope
-
-# %% ../../nbs/models/softmax.ipynb #7f6d0a40
-def polish(problem: SoftmaxProblem, start: np.ndarray) -> np.ndarray:
-    """Minimise the objective to rounding, from `start` of shape (K-1, q)."""
-    beta, unit, sizes = start, np.inf, np.vecdot(problem.design, problem.design)
-    while True:
-        losses = softmax_loss(problem.leads(beta))[0]
-        curvature = float(np.clip(losses @ sizes, 1e-30, 1))
-        if not curvature < unit / 4:
-            return beta
-        unit, terms = curvature, np.sqrt(np.minimum(losses, 1).sum())
-        solution = newton(_Scaled(problem, unit), beta.ravel(), terms / unit, max_iter=200)
-        beta = solution.beta.reshape(problem.shape)
+def _slope(leads: np.ndarray, change: np.ndarray, penalties: np.ndarray, length: float) -> float:
+    shares = softmax_loss(leads + length * change)[1]
+    return float(np.vdot(shares, change) + penalties[0] + length * penalties[1])
