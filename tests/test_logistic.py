@@ -160,14 +160,14 @@ def test_the_radius_and_first_order_error_are_reached_where_all_rows_fade_alike(
     y = (np.arange(500) >= 495).astype(int)
     problem = softmax.SoftmaxProblem(np.full((500, 1), 500**-0.5), y, np.zeros(1), 2)
     optimum = softmax.polish(problem, np.zeros((1, 1)))
-    for shift in (-6, 6):
+    for shift, fades in [(-6, False), (6, True)]:
         point = Curvature(problem, optimum + shift)
         move, pull = -shift / point.root[0, 0], np.array(point.residual)
         radius = escape_radius(pull, point.rate)
         point.residual = 0.0
         multiple, error = first_order(point, pull, radius, np.zeros(()))
-        assert abs(move) <= radius
-        assert 0.95 * error < abs(move + multiple * point.gradient[0]) <= error
+        assert 0.95 * radius * fades < abs(move) <= radius
+        assert 0.95 * error * fades < abs(move + multiple * point.gradient[0]) <= error
 
 
 @pytest.mark.parametrize("seed", range(24))
