@@ -156,6 +156,7 @@ class OneFitBounds:
                 first <= last + 1e-13 * np.abs(last)
             )
             ends[:, :, column] = sign * np.where(member, first, np.nan), sign * last
+        ends[0, :, 0], ends[0, :, 1] = np.fmin(*ends[0].T), np.fmax(*ends[0].T)
         return ends
 
     def bracket(
@@ -176,8 +177,7 @@ class OneFitBounds:
         spans = (
             np.ptp(predictions, axis=0) + 2 * self.losses[0].strongest * enclosures[0].least_gain
         )
-        ends = np.empty((2, len(rows), 2, len(ranks)))
-        ends[0], ends[1] = np.nan, np.array([[-np.inf], [np.inf]])
+        inner, outer = Bracket.unknown(len(rows), len(ranks))
         for level, rank in enumerate(ranks):
             hopeful = np.isfinite(doubt)
             if tol is not None:
@@ -186,10 +186,10 @@ class OneFitBounds:
             for step, group in ladder_groups(reach[chosen]):
                 band = self.selector.band(step, rank)
                 for block in blocks(chosen[group], len(band.rows)):
-                    ends[:, block, :, level] = self._ends(
+                    inner[block, :, level], outer[block, :, level] = self._ends(
                         self._sides(enclosures, predictions, block), band, 3
                     )
-        return Bracket(*ends)
+        return Bracket(inner, outer)
 
     def counts(
         self,

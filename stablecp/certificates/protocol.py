@@ -26,6 +26,13 @@ class Bracket(NamedTuple):
     inner: np.ndarray
     outer: np.ndarray
 
+    @classmethod
+    def unknown(cls, size: int, levels: int) -> "Bracket":
+        """Give the bracket that holds for any set, with shape (size, 2, levels)."""
+        inner, outer = np.full((2, size, 2, levels), np.nan)
+        outer[:, 0], outer[:, 1] = -np.inf, np.inf
+        return cls(inner, outer)
+
 
 def misses_tolerance(bracket: Bracket, tol: float) -> np.ndarray:
     """Flag where `outer` is not proven to be within `tol` of the hull's width."""

@@ -6,6 +6,8 @@
 __all__ = ['UpdatedInverse']
 
 # %% ../../nbs/core/updates.ipynb #692d910c
+from copy import copy
+
 import numpy as np
 
 # %% ../../nbs/core/updates.ipynb #15c976a6
@@ -44,3 +46,9 @@ class UpdatedInverse:
         self.terms, self.weights = self.terms[rows], self.weights[rows]
         if self.base.ndim == 3:
             self.base = self.base[rows]
+
+    def take(self, rows: np.ndarray) -> "UpdatedInverse":
+        """Give a copy that holds only the matrices that `rows` selects."""
+        some = copy(self)
+        some.keep(rows)
+        return some
