@@ -9,11 +9,11 @@ __all__ = ['DeltaChoices', 'certify_clipped']
 from collections.abc import Iterator
 
 import numpy as np
-from .least_squares import certify_ridge
-from .union import UnionCertificate
 
 from .huber import ClippedCertificate
+from .least_squares import certify_ridge
 from .protocol import Certificate
+from .union import UnionCertificate
 from stablecp.models.robust import (
     EXPONENTS,
     ClippedRidge,
