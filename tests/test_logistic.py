@@ -160,7 +160,7 @@ def test_the_radius_and_first_order_error_are_reached_where_all_rows_fade_alike(
     y = (np.arange(500) >= 495).astype(int)
     problem = softmax.SoftmaxProblem(np.full((500, 1), 500**-0.5), y, np.zeros(1), 2)
     optimum = softmax.polish(problem, np.zeros((1, 1)))
-    for shift, fades in [(-6, False), (6, True)]:
+    for shift, fades in [(-6, True), (6, False)]:
         point = Curvature(problem, optimum + shift)
         move, pull = -shift / point.root[0, 0], np.array(point.residual)
         radius = escape_radius(pull, point.rate)
