@@ -58,6 +58,8 @@ class LinearSpectrum:
         The column means, or zeros with no intercept.
     left, singular, right : ndarrays of shapes (n, r), (r,) and (p, r)
         `X - mean` is `left * singular @ right.T`.
+    blur : ndarray of shape (r,)
+        The relative error that rounding may have left in each direction.
     """
 
     def __init__(self, X: np.ndarray, fit_intercept: bool) -> None:
@@ -74,17 +76,18 @@ class LinearSpectrum:
             self._drift = drift - (self.mean - rough)
         norms = np.sqrt(squared_norms(X.T))
         sizes = np.hypot(norms, np.sqrt(n) * self.mean)
+        self._drifts = bool((np.abs(self._drift) * np.sqrt(n) > 4 * EPS * norms).any())
         varies = norms > 2 * EPS * sizes
         self._constant, self._varying = np.flatnonzero(~varies), np.flatnonzero(varies)
         left, singular, right, size = thin_svd(X if varies.all() else X[:, varies], norms[varies])
 
-        self._rounding = EPS * (16 + np.sqrt(max(n, p)))
-        noise = self._rounding * (size + np.sqrt(norms[varies] ** 2 @ right**2))
+        rounding = EPS * (16 + np.sqrt(max(n, p)))
+        noise = rounding * (size + np.sqrt(norms[varies] ** 2 @ right**2))
         noise += 2 * EPS * np.sqrt(sizes[varies] ** 2 @ right**2)
         keep = singular > noise
         keep[n - self.fit_intercept :] = False
         self.left = np.ascontiguousarray(left if keep.all() else left[:, keep])
-        self.singular, self._blur = singular[keep], noise[keep] / singular[keep]
+        self.singular, self.blur = singular[keep], noise[keep] / singular[keep]
         self.right = np.zeros((p, len(self.singular)))
         self.right[varies] = right[:, keep]
         self._null = right[:, ~keep] if len(right) <= n else None
@@ -96,7 +99,8 @@ class LinearSpectrum:
         The latter is exactly 0 where it is only rounding.
         """
         centred = X - self.mean
-        centred -= self._drift
+        if self._drifts:
+            centred -= self._drift
         coords, outside = centred @ self.right, np.zeros(len(X))
         if len(self._constant):
             beyond = centred[:, self._constant]
@@ -128,7 +132,7 @@ class LinearSpectrum:
             rest = self.left[rows] @ self.left.T + self.fit_intercept / n
             rest[np.arange(len(rows)), rows] -= 1
             exact = squared_norms(rest)
-            noise = squared_norms(self.left[rows] * np.minimum(self._blur, 1e-7))
+            noise = squared_norms(self.left[rows] * np.minimum(self.blur, 1e-7))
             slack[rows] = np.where(exact > 16 * noise + 1e-20, exact, 0.0)
         return slack
 
