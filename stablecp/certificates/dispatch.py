@@ -101,7 +101,8 @@ def resolve_score(model: Any, conformity_score: str) -> str:
     """Give "absolute", "studentized" or "quantile" for a user's `conformity_score`."""
     if conformity_score not in ("auto", "absolute", "studentized"):
         raise ValueError(
-            f'conformity_score must be "auto", "absolute" or "studentized"; got {conformity_score!r}.'
+            'conformity_score must be "auto", "absolute" or "studentized"; '
+            f"got {conformity_score!r}."
         )
     family = FAMILIES.get(type(model))
     if family and family.residuals and is_certifiable(model):
@@ -109,8 +110,8 @@ def resolve_score(model: Any, conformity_score: str) -> str:
     score = family.score if family else "absolute"
     if conformity_score not in ("auto", score):
         raise ValueError(
-            f"conformity_score={conformity_score!r} does not apply to this {type(model).__name__}, "
-            f'which has only the {score} score. Use conformity_score="auto".'
+            f"conformity_score={conformity_score!r} does not apply to this "
+            f'{type(model).__name__}, which has only the {score} score. Leave it at "auto".'
         )
     return score
 

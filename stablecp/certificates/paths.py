@@ -92,7 +92,12 @@ def side_by_side(paths: Sequence[Pieces]) -> Pieces:
     return Pieces(owner, np.column_stack([start, end]), anchor, *stacked)
 
 # %% ../../nbs/certificates/paths.ipynb #d428a878
-FAR = 1e100  # stands for an infinite distance along a ray, so that zero times it is zero
+FAR = 1e50  # stands for an infinite distance along a ray, so that zero times it is zero
+
+
+def _level(rate: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """Zero the rates that are only noise: along a ray, parallel lines must never cross."""
+    return np.where(np.abs(rate) <= noise, 0.0, rate)
 
 
 class Stretches(NamedTuple):
@@ -103,6 +108,7 @@ class Stretches(NamedTuple):
     end: np.ndarray
     score: np.ndarray
     score_rate: np.ndarray
+    noise: np.ndarray  # in a rate, where it matters
 
     def below(self, level: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Give the part of each stretch on which the new row scores at most `level`."""
@@ -130,7 +136,11 @@ def straighten(pieces: Pieces, window: np.ndarray | None, slack: np.ndarray) -> 
     start, end = np.clip(span[source] - pieces.anchor[source, None], -FAR, FAR).T
     own, own_rate = pieces.own.T, pieces.own_rate.T
     # E = |sum| / 2 - |difference| / 2, for the sum and difference of the two fits' residuals.
-    lines = [(own[0] + sign * own[-1], own_rate[0] + sign * own_rate[-1]) for sign in (1, -1)]
+    noise = np.where(np.isinf(span).any(axis=1), 1e-12, 0.0)
+    lines = [
+        (own[0] + sign * own[-1], _level(own_rate[0] + sign * own_rate[-1], noise))
+        for sign in (1, -1)
+    ]
     for value, rate in lines[: len(own)]:
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             kink = -value[source] / rate[source]
@@ -142,9 +152,7 @@ def straighten(pieces: Pieces, window: np.ndarray | None, slack: np.ndarray) -> 
     for weight, (value, rate) in zip((0.5, -0.5), lines[: len(own)], strict=False):
         signed = weight * np.sign(value[source] + middle * rate[source])
         score, score_rate = score + signed * value[source], score_rate + signed * rate[source]
-    # On a ray, a tie between rates must survive rounding.
-    score_rate -= np.where(np.abs(middle) > FAR / 4, 1e-13 * np.sign(middle), 0.0)
-    return Stretches(source, start, end, score, score_rate)
+    return Stretches(source, start, end, score, _level(score_rate, noise[source]), noise[source])
 
 
 def sweep_stretches(
@@ -154,26 +162,21 @@ def sweep_stretches(
 
     `residuals` and their `rates` have shape (J, stretches, rows).
     """
-    verdicts = []
-    for along in (part.start, part.end):
-        moved = rates * along[:, None]
-        moved += residuals
-        level = (part.score + along * part.score_rate)[:, None]
-        verdicts.append(np.stack([moved >= level, moved <= -level]))
-    always = (verdicts[0] & verdicts[1]).all(axis=1).any(axis=0)
-    sometimes = (verdicts[0] | verdicts[1]).all(axis=1).any(axis=0) & ~always
+    leads, slopes = np.stack([residuals, -residuals]), np.stack([rates, -rates])
+    leads -= part.score[:, None]
+    slopes -= part.score_rate[:, None]
+    if len(rays := np.flatnonzero(part.noise)):
+        slopes[:, :, rays] = _level(slopes[:, :, rays], part.noise[rays, None])
+    first, last = (slopes * -along[:, None] <= leads for along in (part.start, part.end))
+    always = (first & last).all(axis=1).any(axis=0)
+    sometimes = (first | last).all(axis=1).any(axis=0) & ~always
     short = need - np.count_nonzero(always, axis=1)
     sometimes[(short <= 0) | (np.count_nonzero(sometimes, axis=1) < short)] = False
     who, row = np.nonzero(sometimes)
-    intervals = []
-    for sign in (1, -1):
-        start, end = part.start[who], part.end[who]
-        for value, rate in zip(residuals[:, who, row], rates[:, who, row], strict=True):
-            start, end = _nonnegative(
-                sign * value - part.score[who], sign * rate - part.score_rate[who], start, end
-            )
-        intervals.append((start, end))
-    (start, end), (other_start, other_end) = intervals
+    starts, ends = _nonnegative(
+        leads[:, :, who, row], slopes[:, :, who, row], part.start[who], part.end[who]
+    )
+    (start, other_start), (end, other_end) = starts.max(axis=1), ends.min(axis=1)
     overlap = np.maximum(start, other_start) <= np.minimum(end, other_end)  # count the row once
     starts = np.append(np.where(overlap, np.minimum(start, other_start), start), other_start)
     ends = np.append(
@@ -250,7 +253,7 @@ class PathScores:
             found.append((owner[rows], anchor[rows] + low, anchor[rows] + high))
         owners, lows, highs = map(np.concatenate, zip(*found, strict=True))
         hull = hull_by_owner(owners, lows, highs, size)
-        return np.where(np.abs(hull) > FAR / 4, np.copysign(np.inf, hull), hull)
+        return np.where(np.abs(hull) > 1e-15 * FAR, np.copysign(np.inf, hull), hull)
 
     def _sweep(
         self, shift: np.ndarray, rate: np.ndarray, part: Stretches, band: Band

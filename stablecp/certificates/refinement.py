@@ -185,7 +185,7 @@ class Walk:
             at = np.arange(len(crossing)), crossing
             with np.errstate(divide="ignore", invalid="ignore"):
                 to_knot = 1 / np.abs(closing[at])
-                left = walkers.knot - walkers.own
+                left = np.maximum(walkers.knot - walkers.own, 0.0)
                 to_cap = np.where(
                     own_rate > 0, left / own_rate, np.where(left > self.tie, np.inf, 0.0)
                 )
@@ -233,10 +233,7 @@ def _piece(walkers: Walkers, rate: np.ndarray, own_rate: np.ndarray, length: np.
 
 def _advance(walkers: Walkers, rate: np.ndarray, own_rate: np.ndarray, length: np.ndarray) -> None:
     travel = walkers.sign * length
-    walkers.label, walkers.own = (
-        walkers.label + travel,
-        np.minimum(walkers.own + own_rate * length, walkers.knot),
-    )
+    walkers.label, walkers.own = walkers.label + travel, walkers.own + own_rate * length
     walkers.shift = walkers.shift + travel[:, None] * rate
 
 # %% ../../nbs/certificates/refinement.ipynb #7bd11189
