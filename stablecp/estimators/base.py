@@ -69,7 +69,7 @@ class ConformalEstimator(BaseEstimator):
         refuse_fit_params(params)
         check_levels(self.confidence_level)
         check_running(self.n_jobs, self.verbose)
-        blank = object.__new__(type(self))
+        blank: Any = object.__new__(type(self))
         vars(blank).update(
             (name, value)
             for name, value in vars(self).items()
@@ -115,7 +115,8 @@ class ConformalEstimator(BaseEstimator):
         function = getattr(self.estimator_, method)
         if not self._numeric:
             return function(X)
-        size = chunk_size(X.shape[-1] + self.n_calibration_ // 16, X.shape[0], 1)
+        cost = X.shape[-1] + min(self.n_calibration_, 4096, self._certificate.row_cost)
+        size = chunk_size(cost, X.shape[0], 1)
         return map_chunks(lambda rows: [function(as_matrix(rows))], [X], size, 1)[0]
 
     def _answer(self, question: Callable, X: Table, *labels: np.ndarray) -> Sequence[np.ndarray]:

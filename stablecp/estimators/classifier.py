@@ -13,8 +13,8 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils import Tags
-from ..certificates.dispatch import certify, check_certifiable
 
+from ..certificates.dispatch import certify, check_certifiable
 from .base import ConformalClassifier
 from .pipelines import fit_procedure, unwrap
 from .validation import Table, check_flag

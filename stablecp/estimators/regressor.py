@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
-from ..certificates.dispatch import certify, check_certifiable, resolve_score
-from ..models.tuned import TunedRidge
 
+from ..certificates.dispatch import certify, check_certifiable, resolve_score
 from .base import ConformalRegressor
 from .pipelines import fit_procedure, unwrap
 from .validation import Table, check_flag
 from ..models.base import check_positive
+from ..models.tuned import TunedRidge
 
 # %% ../../nbs/estimators/regressor.ipynb #f385afd7
 class StableConformalRegressor(ConformalRegressor):

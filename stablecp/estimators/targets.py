@@ -39,7 +39,9 @@ def domain_end(
         stop = int(good.argmin())
         if attempt < 15:
             points = np.linspace(points[max(stop - 2, 0)], points[stop], 65)
-    return float(points[stop - 1]), side * float(best[stop - 1])
+    end = float(points[stop - 1])
+    underflowed = 0 < side * end < 1e-30 and side * start < 0
+    return 0.0 if underflowed else end, side * float(best[stop - 1])
 
 # %% ../../nbs/estimators/targets.ipynb #bf8f4fc2
 class TargetScale:

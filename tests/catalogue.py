@@ -1,0 +1,72 @@
+"""Every conformal estimator, with every model family: the table that the shared tests run over."""
+
+import pytest
+from sklearn.base import clone
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.linear_model import (
+    ElasticNet,
+    Lasso,
+    LinearRegression,
+    LogisticRegression,
+    Ridge,
+    RidgeCV,
+)
+from sklearn.pipeline import make_pipeline
+
+from stablecp.estimators.classifier import StableConformalClassifier
+from stablecp.estimators.cross import CrossConformalRegressor
+from stablecp.estimators.full import FullConformalClassifier, FullConformalRegressor
+from stablecp.estimators.regressor import StableConformalRegressor
+from stablecp.estimators.replace_one import ReplaceOneConformalRegressor
+from stablecp.estimators.split import SplitConformalClassifier, SplitConformalRegressor
+from stablecp.models.lad import LADRidge
+from stablecp.models.robust import HuberRidge, QuantileRidge
+from stablecp.models.tuned import TunedKernelRidge, TunedRidge
+
+LOGISTIC = LogisticRegression(solver="newton-cholesky", tol=1e-10)
+STABLE = {
+    "ridge": StableConformalRegressor(Ridge()),
+    "ridge-absolute": StableConformalRegressor(Ridge(), conformity_score="absolute"),
+    "ols": StableConformalRegressor(LinearRegression()),
+    "ridge-cv": StableConformalRegressor(RidgeCV()),
+    "tuned": StableConformalRegressor(TunedRidge()),
+    "kernel": StableConformalRegressor(KernelRidge(kernel="rbf", gamma=0.1)),
+    "tuned-kernel": StableConformalRegressor(TunedKernelRidge(), conformity_score="absolute"),
+    "lasso": StableConformalRegressor(Lasso(0.05, tol=1e-12, max_iter=100_000)),
+    "elastic-net": StableConformalRegressor(ElasticNet(0.05, tol=1e-12, max_iter=100_000)),
+    "huber": StableConformalRegressor(HuberRidge()),
+    "lad": StableConformalRegressor(LADRidge()),
+    "quantile": StableConformalRegressor(QuantileRidge()),
+}
+REGRESSORS = STABLE | {
+    "replace-one": ReplaceOneConformalRegressor(LADRidge(10.0, fit_intercept=False)),
+    "split": SplitConformalRegressor(Ridge()),
+    "cross": CrossConformalRegressor(Ridge(), cv=3),
+    "full": FullConformalRegressor(Ridge()),
+}
+CLASSIFIERS = {
+    "logistic": StableConformalClassifier(LOGISTIC),
+    "split-classifier": SplitConformalClassifier(LOGISTIC),
+    "full-classifier": FullConformalClassifier(LOGISTIC),
+}
+ALL = REGRESSORS | CLASSIFIERS
+
+
+def each(names, without=()):
+    """Run a test for each of `names`, given to it as `name`."""
+    return pytest.mark.parametrize("name", [name for name in names if name not in without])
+
+
+def make(name, *steps, **params):
+    """Give a fresh estimator from the table, with its model behind any `steps`."""
+    estimator = clone(ALL[name]).set_params(**params)
+    if steps:
+        estimator.set_params(estimator=make_pipeline(*steps, estimator.estimator))
+    return estimator
+
+
+def ask(estimator, X, level=None):
+    """Give a regressor's intervals, or a classifier's sets."""
+    if hasattr(estimator, "predict_set"):
+        return estimator.predict_set(X, level)
+    return estimator.predict_interval(X, level)
