@@ -70,39 +70,38 @@ class ClippedCertificate(StagedCertificate):
             if len(rows):
                 yield rows, rung
 
-    def _paths(self, new: NewRows) -> Iterator[tuple[np.ndarray, Pieces, np.ndarray]]:
-        """Yield blocks of rows with their paths and errors, leaving out any whose walk failed."""
+    def _paths(self, new: NewRows) -> Iterator[tuple[np.ndarray, Pieces]]:
+        """Yield blocks of rows with their paths, leaving out any whose walk failed."""
         n, q = self.basis.design.shape
         size = max(2**21 // (4 * q * q + 2 * min(n, 50 * q) + 200), 1)
         for rows in np.array_split(np.arange(len(new.rows)), -(-len(new.rows) // size)):
-            paths, errors = zip(
+            paths, failed = zip(
                 *(
                     tracer.trace(new.rows[rows], new.extra[rows], at[rows])
                     for tracer, at in zip(self.tracers, new.predictions, strict=True)
                 ),
                 strict=True,
             )
-            error = np.max(errors, axis=0)
-            if not (good := np.isfinite(error)).all():
+            if not (good := ~np.any(failed, axis=0)).all():
                 kept = (path.take(np.flatnonzero(good[path.owner])) for path in paths)
                 paths = tuple(path._replace(owner=np.cumsum(good)[path.owner] - 1) for path in kept)
             if good.any():
-                yield rows[good], side_by_side(paths), error[good]
+                yield rows[good], side_by_side(paths)
 
     def refine_bracket(
         self, new: NewRows, ranks: Sequence[int], tol: float, window: np.ndarray | None
     ) -> Bracket:
         """Read the exact sets off the paths."""
         inner, outer = Bracket.unknown(len(new.rows), len(ranks))
-        for rows, pieces, error in self._paths(new):
+        for rows, pieces in self._paths(new):
             inner[rows], outer[rows] = self.scores.bracket(
-                pieces, error, ranks, None if window is None else window[rows]
+                pieces, len(rows), ranks, None if window is None else window[rows]
             )
         return Bracket(inner, outer)
 
     def refine_counts(self, new: NewRows, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Read the exact counts off the paths."""
         lower, upper = np.zeros(z.shape, np.intp), np.full(z.shape, len(self.basis.design))
-        for rows, pieces, error in self._paths(new):
-            lower[rows], upper[rows] = self.scores.counts(pieces, error, z[rows])
+        for rows, pieces in self._paths(new):
+            lower[rows], upper[rows] = self.scores.counts(pieces, z[rows])
         return lower, upper

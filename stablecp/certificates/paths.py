@@ -35,7 +35,7 @@ class Pieces(NamedTuple):
 
     At a label z in `span`, with `s = z - anchor`, the coefficients differ from the plain fit's by
     `shift + s * rate` and the new row's residuals are `own + s * own_rate`. A ray is anchored
-    at its finite end.
+    at its finite end. `error` bounds what the solver has left in any residual on the piece.
     """
 
     owner: np.ndarray  # (S,)
@@ -45,6 +45,7 @@ class Pieces(NamedTuple):
     rate: np.ndarray  # (S, J, q)
     own: np.ndarray  # (S, J)
     own_rate: np.ndarray  # (S, J)
+    error: np.ndarray  # (S,)
 
     def take(self, rows: np.ndarray) -> "Pieces":
         """Select some pieces."""
@@ -83,13 +84,16 @@ def side_by_side(paths: Sequence[Pieces]) -> Pieces:
     end = np.roll(start, -1)
     end[end == -np.inf] = np.inf
     anchor = np.where(np.isfinite(start), start, end)
-    fields = []
+    fields, error = [], np.zeros(len(owner))
     for path in paths:
         rows = path.locate(owner, start)
+        error = np.maximum(error, path.error[rows])
         shift, own = path.at(rows, anchor)
         fields.append((shift, path.rate[rows], own, path.own_rate[rows]))
-    stacked = (np.concatenate(field, axis=1) for field in zip(*fields, strict=True))
-    return Pieces(owner, np.column_stack([start, end]), anchor, *stacked)
+    shift, rate, own, own_rate = (
+        np.concatenate(field, axis=1) for field in zip(*fields, strict=True)
+    )
+    return Pieces(owner, np.column_stack([start, end]), anchor, shift, rate, own, own_rate, error)
 
 # %% ../../nbs/certificates/paths.ipynb #d428a878
 FAR = 1e50  # stands for an infinite distance along a ray, so that zero times it is zero
@@ -126,8 +130,8 @@ def _nonnegative(
     return start, np.where((rate == 0) & (value < 0), -np.inf, end)
 
 
-def straighten(pieces: Pieces, window: np.ndarray | None, slack: np.ndarray) -> Stretches:
-    """Cut pieces to the window and at the kinks of the own score, which is lowered by `slack`."""
+def straighten(pieces: Pieces, window: np.ndarray | None, doubt: int) -> Stretches:
+    """Cut pieces to the window and at the kinks of the own score, lowered by `doubt` errors."""
     span = pieces.span.copy()
     if window is not None:
         np.maximum(span[:, 0], window[pieces.owner, 0], out=span[:, 0])
@@ -148,7 +152,7 @@ def straighten(pieces: Pieces, window: np.ndarray | None, slack: np.ndarray) -> 
         source, start = np.append(source, source[cut]), np.append(start, kink[cut])
         end = np.append(np.where(cut, kink, end), end[cut])
     middle = (start + end) / 2
-    score, score_rate = -slack[pieces.owner[source]], np.zeros(len(source))
+    score, score_rate = -doubt * pieces.error[source], np.zeros(len(source))
     for weight, (value, rate) in zip((0.5, -0.5), lines[: len(own)], strict=False):
         signed = weight * np.sign(value[source] + middle * rate[source])
         score, score_rate = score + signed * value[source], score_rate + signed * rate[source]
@@ -212,22 +216,23 @@ class PathScores:
         return shift.swapaxes(0, 1) @ -self.design[rows].T
 
     def bracket(
-        self, pieces: Pieces, error: np.ndarray, ranks: Sequence[int], window: np.ndarray | None
+        self, pieces: Pieces, size: int, ranks: Sequence[int], window: np.ndarray | None
     ) -> Bracket:
-        """Bracket the sets of m new rows, given their paths and `error`, which has shape (m,)."""
-        inner, outer = np.empty((2, len(error), 2, len(ranks)))
-        generous = straighten(pieces, window, 2 * error)
+        """Bracket the sets of `size` new rows, given their paths."""
+        inner, outer = np.empty((2, size, 2, len(ranks)))
+        generous = straighten(pieces, window, 2)
         for level, rank in enumerate(ranks):
-            outer[..., level] = hull = self._hull(pieces, generous, rank, len(error))
+            outer[..., level] = hull = self._hull(pieces, generous, rank, size)
             # An error at rounding level only decides ties, and needs no second sweep.
             typical = float(kth_smallest(np.abs(self.residuals).max(axis=0), rank))
-            rough = error > 1e-9 * typical
+            rough = np.bincount(pieces.owner, pieces.error > 1e-9 * typical, size) > 0
             width = np.nan_to_num(hull[:, 1] - hull[:, 0], posinf=typical)
             inner[..., level] = hull + np.outer(width, [1e-7, -1e-7])
             if rough.any():
                 some = pieces.take(rough[pieces.owner])
-                strict = straighten(some, window, -2 * error)
-                inner[rough, :, level] = self._hull(some, strict, rank, len(error))[rough]
+                inner[rough, :, level] = self._hull(some, straighten(some, window, -2), rank, size)[
+                    rough
+                ]
         return Bracket(inner, outer)
 
     def _hull(self, pieces: Pieces, parts: Stretches, rank: int, size: int) -> np.ndarray:
@@ -262,9 +267,7 @@ class PathScores:
         need = len(band.rows) + 1 - band.rank
         return sweep_stretches(residuals, self._moves(rate, band.rows), part, need)
 
-    def counts(
-        self, pieces: Pieces, error: np.ndarray, z: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def counts(self, pieces: Pieces, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Bound the count at each label of `z`, shape (m, G), which the paths must cover."""
         owner, labels = np.repeat(np.arange(len(z)), z.shape[1]), z.ravel()
         located = pieces.locate(owner, labels)
@@ -272,7 +275,7 @@ class PathScores:
         for block in blocks(np.arange(len(labels)), self.design.shape[1] // 16):
             shift, own = pieces.at(located[block], labels[block])
             score = score_bound(own.T, own.T)
-            slack = 2 * error[owner[block]] + 1e-14 * np.abs(own).max(axis=1)
+            slack = 2 * pieces.error[located[block]] + 1e-14 * np.abs(own).max(axis=1)
             reach = np.sqrt(np.vecdot(shift, shift).max(axis=1))
             for rows, near, above in self.selector.near(reach, score - slack, score + slack):
                 residuals = self._moves(shift[rows], near) + self.residuals[:, None, near]

@@ -170,7 +170,7 @@ class Walk:
     def run(
         self, rows: np.ndarray, extra: np.ndarray, labels: np.ndarray, sign: np.ndarray
     ) -> tuple[Pieces, np.ndarray]:
-        """Give the walkers' pieces and errors. The error is infinite for a walker that got lost."""
+        """Give the walkers' pieces, and flag the walkers that got lost."""
         walkers, inverse = (
             self._start(rows, extra, labels, sign),
             UpdatedInverse(self.tracer.inverse, len(rows)),
@@ -190,7 +190,7 @@ class Walk:
                     own_rate > 0, left / own_rate, np.where(left > self.tie, np.inf, 0.0)
                 )
             length = np.minimum(to_knot, to_cap)
-            pieces.append(_piece(walkers, rate, own_rate, length))
+            pieces.append(piece := _piece(walkers, rate, own_rate, length))
             endless = length == np.inf
             length[endless] = 0.0
             _advance(walkers, rate, own_rate, length)
@@ -202,6 +202,8 @@ class Walk:
                 self.radius < np.inf
             )
             done = capped | endless | lost
+            if self.tracer.thin:
+                piece.error[:] = self._errors(walkers, inverse)
             if done.any():
                 ended = np.flatnonzero(done & ~lost)
                 errors[walkers.index[ended]] = self._errors(
@@ -219,7 +221,10 @@ class Walk:
                     rising[going],
                 )
             self._cross(walkers, inverse, crossing, rising)
-        return concatenate(pieces), errors
+        path = concatenate(pieces)
+        return path._replace(
+            error=np.where(np.isinf(path.error), errors[path.owner], path.error)
+        ), np.isinf(errors)
 
 
 def _piece(walkers: Walkers, rate: np.ndarray, own_rate: np.ndarray, length: np.ndarray) -> Pieces:
@@ -227,7 +232,14 @@ def _piece(walkers: Walkers, rate: np.ndarray, own_rate: np.ndarray, length: np.
     span = np.column_stack([np.minimum(start, end), np.maximum(start, end)])
     own = (walkers.sign * walkers.own)[:, None]
     return Pieces(
-        walkers.index, span, start, walkers.shift[:, None], rate[:, None], own, own_rate[:, None]
+        walkers.index,
+        span,
+        start,
+        walkers.shift[:, None],
+        rate[:, None],
+        own,
+        own_rate[:, None],
+        np.full(len(own), np.inf),
     )
 
 
@@ -245,28 +257,29 @@ class PathTracer:
         self.norms = np.sqrt(np.vecdot(fit.basis.design, fit.basis.design))
         inverse = invert_curvature(curvature_of(fit.basis, self.depth >= 0))
         self.delicate = inverse is None or inverse.trace() > 1e6
+        self.thin = np.count_nonzero(self.depth >= 0) <= 1.5 * len(fit.beta)
         self.inverse = np.eye(len(fit.beta)) if inverse is None else inverse
 
     def trace(
         self, rows: np.ndarray, extra: np.ndarray, predictions: np.ndarray
     ) -> tuple[Pieces, np.ndarray]:
-        """Give the paths of whitened new rows, and for each row a bound on the solver's error."""
+        """Give the paths of whitened new rows, and flag the rows whose walk failed."""
         owner, sign = np.tile(np.arange(len(rows)), 2), np.repeat([1, -1], len(rows))
         pulls = np.where(sign > 0, self.fit.loss.high, -self.fit.loss.low)
         radius = 1.5 * pulls * np.linalg.norm(rows @ self.inverse, axis=1)[owner]
-        errors, pending, parts = np.empty(len(owner)), np.arange(len(owner)), []
+        failed, pending, parts = np.empty(len(owner), bool), np.arange(len(owner)), []
         while len(pending):
             again = []
             for step, group in ladder_groups(radius[pending], least=256):
                 walk, group = Walk(self, ladder_reach(step)), pending[group]
                 asked = owner[group]
-                pieces, errors[group] = walk.run(
+                pieces, failed[group] = walk.run(
                     rows[asked], extra[asked], predictions[asked], sign[group]
                 )
-                lost = np.isinf(errors[group]) & (walk.radius < np.inf)
+                lost = failed[group] & (walk.radius < np.inf)
                 pieces = pieces.take(np.flatnonzero(~lost[pieces.owner]))
                 parts.append(pieces._replace(owner=asked[pieces.owner]))
                 radius[group[lost]] = 4 * walk.radius
                 again.append(group[lost])
             pending = np.concatenate(again)
-        return concatenate(parts), errors.reshape(2, -1).max(axis=0)
+        return concatenate(parts), failed.reshape(2, -1).any(axis=0)
