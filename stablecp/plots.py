@@ -81,7 +81,7 @@ def plot_intervals(
     places = order if x is None else _one_for_each(x, "x", len(ends))
 
     ax = _axes(ax)
-    ax.vlines(places, drawn[:, 0], drawn[:, 1], color="C0", alpha=0.45, lw=2, label="interval")
+    ax.vlines(places, drawn[:, 0], drawn[:, 1], color="#9ec5e2", lw=2, label="interval")
     name = "no end"
     for side, arrow in enumerate("v^"):
         if (endless := np.isinf(ends[:, side])).any():

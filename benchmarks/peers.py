@@ -1,0 +1,104 @@
+"""The other libraries, each called as its own documentation shows."""
+
+from collections.abc import Callable
+from typing import Any
+
+import crepes
+import cvxpy as cp
+import numpy as np
+from mapie import classification, regression
+from sklearn.base import clone, is_classifier
+from sklearn.model_selection import train_test_split
+from workloads import LEVEL, Method, Predict
+
+
+def _halves(X: np.ndarray, y: np.ndarray) -> list[np.ndarray]:
+    return train_test_split(X, y, test_size=0.5, random_state=0)
+
+
+def _mapie_regions(mapie: Any) -> Predict:
+    predict = getattr(mapie, "predict_set", None) or mapie.predict_interval
+    return lambda X_new: predict(X_new)[1][:, :, 0]
+
+
+def mapie_split(model: Any, kind: Any = None) -> Method:
+    """MAPIE's split conformal on equal halves, by default of the kind that suits `model`."""
+    if kind is None:
+        kind = regression.SplitConformalRegressor
+        if is_classifier(model):
+            kind = classification.SplitConformalClassifier
+
+    def fit(X: np.ndarray, y: np.ndarray) -> Predict:
+        X_fit, X_held, y_fit, y_held = _halves(X, y)
+        mapie = kind(clone(model), confidence_level=LEVEL, prefit=False)
+        return _mapie_regions(mapie.fit(X_fit, y_fit).conformalize(X_held, y_held))
+
+    return fit
+
+
+def mapie_quantile(model: Any) -> Method:
+    """MAPIE's conformalized quantile regression on equal halves."""
+    return mapie_split(model, regression.ConformalizedQuantileRegressor)
+
+
+def mapie_cross(model: Any, folds: int = 10) -> Method:
+    """MAPIE's CV+, or its cross-conformal classifier."""
+    kind: Any = regression.CrossConformalRegressor
+    if is_classifier(model):
+        kind = classification.CrossConformalClassifier
+
+    def fit(X: np.ndarray, y: np.ndarray) -> Predict:
+        mapie = kind(clone(model), confidence_level=LEVEL, cv=folds, random_state=0)
+        return _mapie_regions(mapie.fit_conformalize(X, y))
+
+    return fit
+
+
+def crepes_split(model: Any) -> Method:
+    """Split conformal by crepes, on equal halves."""
+
+    def fit(X: np.ndarray, y: np.ndarray) -> Predict:
+        X_fit, X_held, y_fit, y_held = _halves(X, y)
+        wrapped = crepes.WrapRegressor(clone(model))
+        wrapped.fit(X_fit, y_fit)
+        wrapped.calibrate(X_held, y_held)
+        return lambda X_new: wrapped.predict_int(X_new, confidence=LEVEL)
+
+    return fit
+
+
+def online_cp(make: Callable[[], Any]) -> Method:
+    """One of online-cp's exact regressors, which take one new row at a time."""
+
+    def fit(X: np.ndarray, y: np.ndarray) -> Predict:
+        model = make()
+        model.learn_initial_training_set(X, y)
+        return lambda X_new: [model.predict(x, epsilon=1 - LEVEL) for x in X_new]
+
+    return fit
+
+
+def cvxpy_lad(X: np.ndarray, y: np.ndarray) -> Predict:
+    """Minimise the objective of `LADRidge(alpha=1)` with cvxpy's default solver."""
+    coef, intercept = cp.Variable(X.shape[1]), cp.Variable()
+    cp.Problem(cp.Minimize(cp.norm1(y - X @ coef - intercept) + cp.sum_squares(coef))).solve()
+    return lambda X_new: X_new @ coef.value + intercept.value
+
+
+def cvxpy_each_row(X: np.ndarray, y: np.ndarray) -> Predict:
+    """Make the one fit for each new row that replace-one stability needs, with cvxpy."""
+    return lambda X_new: [cvxpy_lad(np.vstack([X, x]), np.append(y, 0.0)) for x in X_new]
+
+
+def refit_each_label(model: Any) -> Method:
+    """Full conformal p-values from one scikit-learn fit for each new row and label."""
+
+    def fit(X: np.ndarray, y: np.ndarray) -> Predict:
+        def p_value(x: np.ndarray, label: int) -> float:
+            rows, labels = np.vstack([X, x]), np.append(y, label)
+            own = clone(model).fit(rows, labels).predict_proba(rows)[np.arange(len(rows)), labels]
+            return float(np.mean(own <= own[-1]))
+
+        return lambda X_new: [[p_value(x, label) for label in np.unique(y)] for x in X_new]
+
+    return fit
