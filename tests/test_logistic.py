@@ -1,5 +1,6 @@
 import pickle
 import tracemalloc
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -8,8 +9,14 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import scale
 
-from stablecp.certificates import logistic_refinement
-from stablecp.certificates.concordance import Curvature, escape_radius, first_order, penalty_bound
+from stablecp.certificates import logistic, logistic_refinement
+from stablecp.certificates.concordance import (
+    Curvature,
+    escape_radius,
+    first_order,
+    intercept_lever,
+    penalty_bound,
+)
 from stablecp.certificates.logistic import candidates, certify_logistic, logistic_objection
 from stablecp.models import softmax
 
@@ -220,6 +227,46 @@ def test_the_penalty_bound_holds_and_is_nearly_reached(fit_intercept, C):
     error, lever = penalty_bound(fit, gradient, objective, shares)
     used = np.abs(leads[:, 0] - fit.scores) / (error[:, None] * (fit.spans + lever[:, None]))
     assert (0.7 if C < 1 else 0) < used.max() <= 1
+
+
+def spy_on_counts(monkeypatch, module):
+    spy = Mock(wraps=module.count_bounds)
+    monkeypatch.setattr(module, "count_bounds", spy)
+    return spy
+
+
+def test_refinement_allows_for_curvature_lost_since_the_fit(monkeypatch):
+    design, y = np.full((500, 1), 500**-0.5), (np.arange(500) >= 495).astype(int)
+    problem = softmax.SoftmaxProblem(design, y, np.array([1e-6]), 2)
+    optimum = softmax.polish(problem.with_row(design[0], 0)[0], np.zeros((1, 1)))
+    fit = Curvature(problem, 0.7 * optimum)
+    moves = (optimum - fit.beta + np.linspace(-3, 3, 20)[:, None]) / fit.root
+    spy = spy_on_counts(monkeypatch, logistic_refinement)
+    logistic_refinement.Refits(fit, design[:20], np.zeros(20, dtype=int)).evaluate(moves)
+    scores, slack, _, _ = spy.call_args.args
+    assert 0.8 < (np.abs(scores - problem.leads(optimum)) / slack).max() <= 1
+
+
+def test_the_lever_covers_an_intercept_that_trades_against_the_slopes():
+    X, y = blobs(np.random.default_rng(9), 200, 1, 2)
+    X[:, 0], y = np.linspace(0, 10, 200), np.where(np.arange(200) < 170, 0, y)
+    fit = certify(X, y, C=0.02).fit
+    shares = softmax.softmax_loss(fit.problem.leads(fit.beta[None]))[1]
+    needed = np.linalg.norm(fit.root[:, 0]) / np.sqrt(200)
+    assert 0.5 < needed / intercept_lever(fit, shares)[0] <= 1
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_first_order_scores_are_within_their_slack(monkeypatch, n_classes):
+    X, y = blobs(np.random.default_rng(10), 410, 2, n_classes, spread=0)
+    X, y, X_new = X[:400], np.sort(y[:400]), X[400:]
+    certificate, spy = certify(X, y), spy_on_counts(monkeypatch, logistic)
+    certificate.selector = Mock(near=lambda reach, *_: [(np.arange(len(reach)), np.arange(400), 0)])
+    certificate.counts(X_new, refine=False)
+    scores, slack, own, own_slack = spy.call_args.args
+    exact = refit_scores(X, y, X_new, 1.0).swapaxes(0, 1).reshape(-1, 401)
+    assert np.all(np.abs(scores - exact[:, :-1]) <= slack)
+    assert np.all(np.abs(own - exact[:, -1]) <= own_slack)
 
 
 def test_one_fit_decides_nearly_every_label_of_a_large_sample():
