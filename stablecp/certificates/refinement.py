@@ -86,10 +86,15 @@ class Walk:
         solved = np.empty_like(targets)
         for block in blocks(np.arange(len(rows)), self.design.size // 8):
             row, weight = walkers.row[rows[block]], 1 / (1 + walkers.extra[rows[block]])
-            hessians = (self.design.T * (walkers.zone[rows[block], None] == 0)) @ self.design
+            inliers, target = walkers.zone[rows[block]] == 0, targets[block]
+            hessians = (self.design.T * inliers[:, None]) @ self.design
             hessians += self.steady + (weight[:, None] * row)[:, :, None] * row[:, None]
             np.einsum("mii->mi", hessians)[:] *= 1 + 1e-15
-            solved[block] = np.linalg.solve(hessians, targets[block, :, None])[..., 0]
+            found = np.linalg.solve(hessians, target[..., None])[..., 0]
+            # Forming the matrix rounds away its weak directions; its factors still hold them.
+            target -= (found @ self.design.T * inliers) @ self.design + found @ self.steady
+            target -= (weight * np.vecdot(row, found))[:, None] * row
+            solved[block] = found + np.linalg.solve(hessians, target[..., None])[..., 0]
         return solved
 
     def _rates(self, walkers: Walkers) -> tuple[np.ndarray, np.ndarray]:
@@ -100,8 +105,16 @@ class Walk:
         rate = walkers.solved * own_rate[:, None]
         if len(rows := np.flatnonzero(walkers.delicate)):
             row, weight = walkers.row[rows], 1 / (1 + walkers.extra[rows])
-            rate[rows] = self._solve_afresh(walkers, rows, weight[:, None] * row)
-            own_rate[rows] = np.maximum(weight * (1 - np.vecdot(row, rate[rows])), 0.0)
+            rate[rows] = found = self._solve_afresh(walkers, rows, weight[:, None] * row)
+            moves, own_move = (
+                found @ self.design.T * (walkers.zone[rows] == 0),
+                np.vecdot(row, found),
+            )
+            energy = np.vecdot(moves, moves) + np.vecdot(found @ self.steady, found)
+            # Two forms of one rate: the second does not cancel when the fit follows the label.
+            own_rate[rows] = np.where(
+                own_move < 0.5, weight * (1 - own_move), energy / np.maximum(own_move, 0.5)
+            )
             if self.lift.any():
                 free = rows[walkers.inliers[rows] == 0]
                 rate[free], own_rate[free] = self.lift, 0.0
@@ -257,7 +270,7 @@ class PathTracer:
         self.norms = np.sqrt(np.vecdot(fit.basis.design, fit.basis.design))
         inverse = invert_curvature(curvature_of(fit.basis, self.depth >= 0))
         self.delicate = inverse is None or inverse.trace() > 1e6
-        self.thin = np.count_nonzero(self.depth >= 0) <= 1.5 * len(fit.beta)
+        self.thin = np.count_nonzero(self.depth >= 0) <= 1.5 * len(fit.beta) + 30
         self.inverse = np.eye(len(fit.beta)) if inverse is None else inverse
 
     def trace(
