@@ -69,14 +69,14 @@ class InverseLimits:
 
 # %% ../../nbs/certificates/least_squares.ipynb #94786039
 def swept_hull(
-    limits: np.ndarray, precision: float, noise: np.ndarray, need: int, bounds: np.ndarray
+    limits: np.ndarray, precision: np.ndarray, noise: np.ndarray, need: int, bounds: np.ndarray
 ) -> np.ndarray:
     """Give the hull, shape (m, 2), of the points in `bounds` at which `need` rows count.
 
     Every end moves outward by `precision` of its size plus `noise`; inward if these are negative.
     """
     with np.errstate(divide="ignore"):
-        down, up = (1 + precision * np.sign(limits)) / limits + noise[:, None]
+        down, up = (1 + precision[:, None] * np.sign(limits)) / limits + noise[:, None]
     down, rays = -down, (limits < 0).any(axis=0)
     split = rays & (up < down)
     starts = np.concatenate([np.where(rays, -np.inf, down).ravel(), down[split]])
@@ -89,22 +89,31 @@ def swept_hull(
 
 # %% ../../nbs/certificates/least_squares.ipynb #37ba76b5
 class NewRows(NamedTuple):
-    """New rows, scaled so that a label's distance from `prediction` is `stretch` over a limit."""
+    """New rows, scaled so that a label's distance from `prediction` is `stretch` over a limit.
+
+    `doubt` and `noise` are their relative and absolute rounding errors. `free` lists the rows that
+    are fitted perfectly at every label.
+    """
 
     prediction: np.ndarray
     rows: np.ndarray
     reach: np.ndarray
     stretch: np.ndarray
+    doubt: np.ndarray
     noise: np.ndarray
     free: np.ndarray
 
 
 class LeastSquaresCertificate:
-    """The exact full conformal sets of a `Smoother`, for the "absolute" or "studentized" score."""
+    """The exact full conformal sets of a `Smoother`, for the "absolute" or "studentized" score.
 
-    def __init__(self, smoother: Smoother, score: str) -> None:
+    Ends are rounded by at least the share `margin` of their distance from the prediction.
+    """
+
+    def __init__(self, smoother: Smoother, score: str, margin: float = 1e-10) -> None:
         self.smoother, self.n = smoother, len(smoother.residuals)
         self.row_cost = smoother.row_cost + 32
+        self.margin = margin
         self._limits = InverseLimits(smoother, score == "studentized")
         self._selector = Selector(self._limits.ranges)
         self._least_slack, self._most_slack = smoother.slack.min(), smoother.slack.max()
@@ -118,36 +127,43 @@ class LeastSquaresCertificate:
         # A fit that all but interpolates has residuals, and errors in them, as small as its slack.
         noise += self.smoother.rounding * (1 + np.sqrt(self._most_slack) * root)
         reach = np.sqrt(leverage + self.smoother.precision)
+        doubt = np.minimum(self.smoother.precision + self.smoother.leak * reach, 1e-2)
         rows = np.empty((len(X), 1 + coords.shape[1]))
         if self._limits.studentized:
             rows[:, 0] = shrink = 1 / root
             np.multiply(coords, shrink[:, None], out=rows[:, 1:])
-            return NewRows(prediction, rows, reach * shrink, self._limits.unit * root, noise, free)
-        rows[:, 0], rows[:, 1:] = 1.0, coords
-        return NewRows(prediction, rows, reach, self._limits.unit * (1 + leverage), noise, free)
+            reach, stretch = reach * shrink, root
+        else:
+            rows[:, 0], rows[:, 1:], stretch = 1.0, coords, 1 + leverage
+        return NewRows(prediction, rows, reach, self._limits.unit * stretch, doubt, noise, free)
 
     def may_have_gaps(self, leverage: np.ndarray) -> np.ndarray:
         """Flag the new rows whose leverage is too high to prove that the set is an interval."""
         return (leverage * (1 - self._least_slack) > 0.99) & (not self._limits.studentized)
 
     def _rays(self, new: NewRows) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yield the new rows with some |k| >= 1, and their limits in units of the label."""
+        """Yield the new rows with some |k| near 1 or above, and their limits in label units.
+
+        The limits, shape (2, 2, b, n), come rounded inward and then outward.
+        """
         if self._limits.studentized:
             return
         suspects = np.flatnonzero(self.may_have_gaps(new.reach**2))
         if not len(suspects):
             return
         factor = self.smoother.factor(np.arange(self.n)) * np.sign(self._limits.scale)
+        alone = self.smoother.slack == 0
         for block in blocks(suspects, self.n):
             pull = new.rows[block] @ factor
-            excess = np.abs(pull) - 1
-            # |k| = 1 is a tie by structure, such as a category seen once. With r = 0 it never ends.
-            tied = np.abs(excess) <= self.smoother.precision
-            pull = np.where(tied, np.sign(pull) * (1 + (self.smoother.residuals == 0)), pull)
-            found = excess.max(axis=1) >= -self.smoother.precision
-            if found.any():
-                limits = (1 + SIDES[:, None, None] * pull[found]) * self._limits.rest
-                yield block[found], limits / new.stretch[block[found], None]
+            found = np.abs(pull).max(axis=1) > 0.995
+            if not found.any():
+                continue
+            rows, pull = block[found], pull[found]
+            slop = 4 * new.doubt[rows, None] + 1e-13
+            # A row of leverage 1 with |k| = 1, such as a category seen once, ties at every label.
+            pull[alone & (np.abs(pull) >= 1 - slop)] *= 2
+            limits = 1 + SIDES[:, None, None] * pull - slop * SIDES[:, None, None, None]
+            yield rows, limits * (self._limits.rest / new.stretch[rows, None])
 
     def _half_widths(self, new: NewRows, ranks: Sequence[int]) -> np.ndarray:
         """Give each end's distance from the prediction, shape (2, L, m), if there are no rays."""
@@ -170,21 +186,23 @@ class LeastSquaresCertificate:
         window: np.ndarray | None = None,
     ) -> Bracket:
         """Give the exact hull, rounded inward and outward. See `Certificate.bracket`."""
-        new, precision = self._embed(X), self.smoother.precision
-        half = self._half_widths(new, ranks)
+        new = self._embed(X)
+        half, precision = self._half_widths(new, ranks), self.margin + new.doubt
         hulls = np.empty((2, *half.shape))
-        np.maximum(half * (1 - precision) - new.noise, 0.0, out=hulls[0])
+        np.subtract(half * (1 - precision), new.noise, out=hulls[0])
+        np.copyto(hulls[0], 0.0, where=hulls[0, 0] < -hulls[0, 1])  # the prediction is always in
         np.add(half * (1 + precision), new.noise, out=hulls[1])
         hulls[:, 0] *= -1
-        for rows, limits in self._rays(new):
+        for rows, rounded in self._rays(new):
             bounds = np.full((len(rows), 2), SIDES * np.inf) if window is None else window[rows]
             bounds = bounds - new.prediction[rows, None]
+            bounds += SIDES * (4 * EPS * np.abs(bounds) + new.noise[rows, None])  # cut back below
             centre = np.where((bounds[:, 0] <= 0) & (bounds[:, 1] >= 0), 0.0, np.nan)
-            for hull, way in zip(hulls, SIDES, strict=True):
+            for hull, limits, way in zip(hulls, rounded, SIDES, strict=True):
+                rounding = way * precision[rows], way * new.noise[rows]
                 for level, rank in enumerate(ranks):
-                    noise, need = way * new.noise[rows], self.n + 1 - rank
-                    low, high = swept_hull(limits, way * precision, noise, need, bounds).T
-                    hull[:, level, rows] = np.fmin(low, centre), np.fmax(high, centre)
+                    ends = swept_hull(limits, *rounding, self.n + 1 - rank, bounds).T
+                    hull[:, level, rows] = np.where(np.isnan(ends), centre, ends)
         hulls += new.prediction
         if window is not None:
             low, high = hulls[:, 0], hulls[:, 1]
@@ -197,8 +215,8 @@ class LeastSquaresCertificate:
         """Count exactly; the bounds differ only at ties. See `Certificate.counts`."""
         new = self._embed(X)
         offsets = z - new.prediction[:, None]
-        distance, above = np.abs(offsets), np.tile(offsets > 0, 2)
-        margin = self.smoother.precision * distance + new.noise[:, None]
+        distance, above = np.minimum(np.abs(offsets), 1e200), np.tile(offsets > 0, 2)
+        margin = (self.margin + new.doubt[:, None]) * distance + new.noise[:, None]
         with np.errstate(divide="ignore", over="ignore"):
             inverse = 1 / np.hstack([distance + margin, np.maximum(distance - margin, 0.0)])
             thresholds = inverse * new.stretch[:, None]
@@ -210,10 +228,13 @@ class LeastSquaresCertificate:
                 rows = asked[block]
                 limits = self._limits.at(new.rows[rows] @ self._limits.factor(band), band)[side]
                 short[rows] += mask[rows] * (settled + count_at_least(limits, thresholds[rows]))
-        for rows, limits in self._rays(new):
-            both = np.hstack([inverse[rows], -inverse[rows]])
-            down, up = (np.hsplit(count_at_least(side, both), 2) for side in limits)
-            short[rows] = np.where(above[rows], up[0] + down[1], down[0] + up[1]) - self.n
+        for rows, rounded in self._rays(new):
+            found = []
+            for limits, at in zip(rounded, np.hsplit(inverse[rows], 2), strict=True):
+                both = np.hstack([at, -at])
+                down, up = (np.hsplit(count_at_least(side, both), 2) for side in limits)
+                found.append(np.where(offsets[rows] > 0, up[0] + down[1], down[0] + up[1]))
+            short[rows] = np.hstack(found) - self.n
         short[new.free] = 0
         lower, upper = np.hsplit(self.n - short, 2)
         return np.minimum(lower, upper), np.maximum(lower, upper)

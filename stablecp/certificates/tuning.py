@@ -26,7 +26,7 @@ from ..models.tuned import TunedKernelRidge, TunedRidge
 def live_pieces(
     parabolas: Parabolas, centres: np.ndarray, halves: np.ndarray, far: float
 ) -> tuple[np.ndarray, ...]:
-    """Give the parabola, row, start and end of each piece that meets its own window.
+    """Give the parabola, row, start, end and remoteness of each piece that meets its own window.
 
     Windows are `centres` plus or minus `halves`, shape (C, m). Past `far` nothing changes.
     """
@@ -43,9 +43,9 @@ def live_pieces(
     winner, rows, start, end = lower_envelope(parabolas.pick(rivals), low, high)
     winner = rivals[winner]
     start, end = np.maximum(start, starts[winner, rows]), np.minimum(end, ends[winner, rows])
-    keep = start <= end
+    keep, remoteness = start <= end, np.abs((start + end) / 2 - best.vertex[rows])
     start[start <= -far / 2], end[end >= far / 2] = -np.inf, np.inf
-    return winner[keep], rows[keep], start[keep], end[keep]
+    return winner[keep], rows[keep], start[keep], end[keep], remoteness[keep]
 
 # %% ../../nbs/certificates/tuning.ipynb #4ffc4f33
 Projection = tuple[np.ndarray, np.ndarray]
@@ -70,7 +70,8 @@ class GridChoices:
         if key not in self._certificates:
             width, penalty = divmod(key, len(self.grids[0].alphas))
             smoother = PathSmoother(self.grids[width].path, self.grids[width].alphas[penalty])
-            self._certificates[key] = LeastSquaresCertificate(smoother, self.score)
+            # The margin also covers neighbouring grid points whose criteria tie to rounding.
+            self._certificates[key] = LeastSquaresCertificate(smoother, self.score, margin=1e-9)
         return self._certificates[key]
 
     def criterion(self, grid: PenaltyGrid, fits: GridFits) -> Parabolas:
@@ -98,7 +99,10 @@ class GridChoices:
         return fits, Parabolas(*map(np.concatenate, parts))
 
     def pieces(self, X: np.ndarray, rank: int) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-        """Yield each grid point with the rows and windows where it wins, heaviest penalty first."""
+        """Yield each grid point with the rows and windows where it wins.
+
+        Remote pieces come first, so that the union can skip those between them.
+        """
         projected, found = [grid.path.spectrum.project(X) for grid in self.grids], []
         for group, grids in self.contenders(projected, rank):
             keys = np.concatenate([grid.keys for grid in grids])
@@ -107,14 +111,15 @@ class GridChoices:
                 centres = np.concatenate([fit.prediction for fit in fits])
                 pairs = zip(grids, fits, strict=True)
                 halves = np.vstack([g.half_widths(fit, rank, self.studentized) for g, fit in pairs])
-                winner, rows, start, end = live_pieces(parabolas, centres, halves, self.far)
-                found.append((keys[winner], block[rows], start, end))
+                winner, rows, *spans = live_pieces(parabolas, centres, halves, self.far)
+                found.append((keys[winner], block[rows], *spans))
         if not found:
             return
-        keys, rows, start, end = map(np.concatenate, zip(*found, strict=True))
+        keys, rows, start, end, remoteness = map(np.concatenate, zip(*found, strict=True))
         margin = 4 * EPS * abs(self.offset)
         windows = np.column_stack([start + self.offset - margin, end + self.offset + margin])
-        for key in np.flatnonzero(np.bincount(keys))[::-1].tolist():
+        used = np.flatnonzero(sizes := np.bincount(keys))
+        for key in used[np.argsort(-np.bincount(keys, remoteness)[used] / sizes[used])].tolist():
             own = np.flatnonzero(keys == key)
             yield key, rows[own], windows.take(own, axis=0)
 
@@ -166,7 +171,8 @@ class ShortlistedChoices(GridChoices):
     ) -> Iterator[tuple[np.ndarray, list[PenaltyGrid]]]:
         """Group the rows by leverage. Those outside the span keep the whole grid."""
         ((coords, outside),) = projected
-        yield np.flatnonzero(outside), self.grids
+        if outside.any():
+            yield np.flatnonzero(outside), self.grids
         inside = np.flatnonzero(outside == 0)
         leverage = self._best.fits(coords, outside).leverage[0, inside]
         for step, group in ladder_groups(np.sqrt(np.maximum(leverage, 0.06)), least=256):
@@ -176,7 +182,7 @@ class ShortlistedChoices(GridChoices):
             yield inside[group], [self._shortlists[step, rank]]
 
     def winners(self, projected: list[Projection], z: np.ndarray) -> list[PenaltyGrid]:
-        """Drop the penalties whose floor is above the training choice's criterion at every label."""
+        """Drop the penalties whose floor is above the training choice at every label."""
         ceiling = self.criterion(self._best, self._best.fits(*projected[0])).at(z.T).max(initial=0)
         return [
             self.grids[0].subset(self._floors <= (1 + 4 * TIE) * max(ceiling, self._floors.min()))

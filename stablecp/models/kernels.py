@@ -43,6 +43,8 @@ def kernel_objection(model: KernelRidge) -> str | None:
 class KernelSmoother:
     """The `Smoother` of a `KernelRidge`, which has no intercept."""
 
+    leak = 0.0
+
     def __init__(self, model: KernelRidge, X: np.ndarray, y: np.ndarray) -> None:
         n, p = X.shape
         check_kernel_rows(n, MAX_KERNEL_ROWS, "KernelRidge")
@@ -52,7 +54,7 @@ class KernelSmoother:
         self._origin = X.mean(axis=0) if self.kernel == "rbf" else np.zeros(p)
         self._X = X - self._origin
         gram = self._kernel(self._X)
-        self.precision = max(4 * EPS * lapack.dlange("1", gram.T) / self.alpha, 1e-10)
+        self.precision = 4 * EPS * (1 + lapack.dlange("1", gram.T) / self.alpha)
         gram.flat[:: n + 1] += self.alpha
         lower, failed = lapack.dpotrf(gram.T, lower=True, overwrite_a=True)
         if failed or not self.precision < 1e-2:
@@ -91,7 +93,7 @@ class KernelSmoother:
 class RBFSpectrum:
     """The `Spectrum` of the centred features of `exp(-gamma * d)`, for squared distances d."""
 
-    fit_intercept = True
+    fit_intercept, leak = True, 0.0
 
     def __init__(self, distances: np.ndarray, gamma: float) -> None:
         self.gamma, n = gamma, len(distances)

@@ -11,7 +11,7 @@ from typing import Protocol
 
 import numpy as np
 
-from .spectral import EPS, LinearSpectrum
+from .spectral import EPS, LinearSpectrum, squared_norms
 
 # %% ../../nbs/models/smoothers.ipynb #56c15ced
 class Smoother(Protocol):
@@ -22,9 +22,11 @@ class Smoother(Protocol):
     residuals, slack : ndarrays of shape (n,)
         The slack is one minus the leverage, and exactly 0 at leverage 1.
     precision : float
-        The relative error allowed for rounding in an interval's half-width.
+        The relative error that rounding may have left in residuals, k and h.
+    leak : float
+        What a new row adds to that error, for each unit of the root of its leverage.
     rounding : float
-        The absolute error allowed for rounding in a fitted value.
+        The absolute error that it may have left in a fitted value.
     row_cost : int
         The floats that `embed` needs for one row.
     """
@@ -32,6 +34,7 @@ class Smoother(Protocol):
     residuals: np.ndarray
     slack: np.ndarray
     precision: float
+    leak: float
     rounding: float
     row_cost: int
 
@@ -49,6 +52,7 @@ class Spectrum(Protocol):
     left: np.ndarray
     singular: np.ndarray
     blur: np.ndarray
+    leak: float
 
     @property
     def slack(self) -> np.ndarray:
@@ -62,7 +66,8 @@ class UnitFreeSpectrum(LinearSpectrum):
     """The spectrum of columns brought to one scale, which a fit with no penalty ignores."""
 
     def __init__(self, X: np.ndarray, fit_intercept: bool) -> None:
-        self._units = np.ldexp(1.0, -np.frexp(X.std(axis=0))[1])
+        varying = X - X[0] if fit_intercept else X
+        self._units = np.ldexp(1.0, -np.frexp(np.sqrt(squared_norms(varying.T)))[1])
         super().__init__(X * self._units, fit_intercept)
 
     def project(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -126,7 +131,8 @@ class PathSmoother:
         self._inverses, self._slopes = path.inverses(alphas)[0], path.slopes(alphas)[0]
         self._gains = path.spectrum.singular * self._inverses
         blur = path.spectrum.blur * path.squares * self._inverses
-        self.precision = float(min(blur.max(initial=1e-10), 1e-3))
+        self.precision = float(min(blur.max(initial=EPS), 1e-3))
+        self.leak = path.spectrum.leak * alpha**0.5 * float(self._inverses.max(initial=0.0))
         self.rounding = 64 * EPS * path.spread
         self.row_cost = 5 * len(self._gains)
 

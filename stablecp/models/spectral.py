@@ -60,6 +60,8 @@ class LinearSpectrum:
         `X - mean` is `left * singular @ right.T`.
     blur : ndarray of shape (r,)
         The relative error that rounding may have left in each direction.
+    leak : float
+        The singular value that rounding may hide in a direction that was dropped.
     """
 
     def __init__(self, X: np.ndarray, fit_intercept: bool) -> None:
@@ -92,6 +94,7 @@ class LinearSpectrum:
         self.right[varies] = right[:, keep]
         self._null = right[:, ~keep] if len(right) <= n else None
         self._null_noise = noise[~keep] if len(right) <= n else noise.max(keepdims=True)
+        self.leak = float(self._null_noise.max(initial=0.0))
 
     def project(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Give coordinates, shape (m, r), and the squared norm outside the span, shape (m,).

@@ -1,0 +1,238 @@
+import pickle
+
+import brute_least_squares as brute
+import numpy as np
+import pytest
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.metrics.pairwise import pairwise_kernels
+
+from stablecp.certificates.least_squares import (
+    certify_kernel_ridge,
+    certify_ridge,
+    kernel_ridge_objection,
+    kernel_ridge_residuals,
+    ridge_objection,
+    ridge_residuals,
+)
+from stablecp.models.kernels import DEFINITE_KERNELS, MAX_KERNEL_ROWS
+
+scores = pytest.mark.parametrize("score", ["absolute", "studentized"])
+DATA = ["diabetes", "california", "concrete", "energy", "power_plant", "wine_red", "yacht"]
+
+
+def check_rows(certificate, matrix_of, y, new, ranks, score, accuracy=1e-8):
+    inner, outer = certificate.bracket(new, ranks, None)
+    z = np.random.default_rng(0).normal(y.mean(), 2 * y.std(), size=(len(new), 12))
+    lower, upper = certificate.counts(new, z, True)
+    for row, x in enumerate(new):
+        matrix = matrix_of(x)
+
+        def count(z, matrix=matrix):
+            return brute.counts(matrix, y, z, score)
+
+        assert np.array_equal(lower[row], count(z[row]))
+        assert np.array_equal(upper[row], lower[row])
+        centre = -matrix[-1, :-1] @ y / matrix[-1, -1]
+        for level, rank in enumerate(ranks):
+            hull, need = outer[row, :, level], len(y) + 1 - rank
+            brute.assert_hull(count, hull, need, centre, y.std(), accuracy)
+            assert (count(inner[row, :, level][np.isfinite(hull)]) >= need).all()
+
+
+@scores
+@pytest.mark.parametrize("name", [*DATA, "gasoline"])
+def test_ridge_on_real_data(load, name, score):
+    X, y = (np.asarray(part, dtype=float) for part in load(name))
+    n = min(len(y) - 6, 150)
+    X, y, new = X[:n], y[:n], X[-3:] if name == "gasoline" else X[-6:]
+    certificate = certify_ridge(Ridge(0.1), X, y, score)
+    ranks = [n // 2, int(0.9 * n), n]
+    check_rows(
+        certificate, lambda x: brute.ridge_matrix(np.vstack([X, x]), 0.1), y, new, ranks, score
+    )
+
+
+@scores
+@pytest.mark.parametrize("seed", range(30))
+def test_ridge_on_random_problems(seed, score):
+    rng = np.random.default_rng(seed)
+    n, p = rng.choice([9, 15, 40]), rng.choice([1, 3, 12, 60])
+    alpha, intercept = 10 ** rng.uniform(-4, 2), bool(seed % 3)
+    X, y = rng.normal(size=(n, p)), rng.standard_t(3, size=n)
+    new = rng.normal(size=(4, p)) * [[1], [1], [5], [50]]
+    certificate = certify_ridge(Ridge(alpha, fit_intercept=intercept), X, y, score)
+
+    def matrix_of(x):
+        return brute.ridge_matrix(np.vstack([X, x]), alpha, intercept)
+
+    check_rows(certificate, matrix_of, y, new, [n, 2, int(0.8 * n)], score)
+
+
+def test_rays_gaps_and_windows():
+    seen = set()
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        X, y, new = rng.normal(size=(14, 3)), rng.normal(size=14), 6 * rng.normal(size=(5, 3))
+        certificate = certify_ridge(Ridge(), X, y, "absolute")
+        windows = np.sort(rng.normal(scale=15, size=(5, 2)))
+        hulls = certificate.bracket(new, [12], None).outer[..., 0]
+        parts = certificate.bracket(new, [12], None, windows).outer[..., 0]
+        for x, hull, window, part in zip(new, hulls, windows, parts, strict=True):
+            matrix = brute.ridge_matrix(np.vstack([X, x]), 1.0)
+            expected, gap = brute.absolute_hull(matrix, y, 3)
+            np.testing.assert_allclose(hull, expected, rtol=1e-8, atol=1e-8)
+            grid = np.linspace(*window, 2001)
+            members = grid[brute.counts(matrix, y, grid, "absolute") >= 3]
+            if len(members):
+                assert part[0] <= members[0] and members[-1] <= part[1]
+            if not np.isnan(part[0]):
+                assert window[0] <= part[0] and part[1] <= window[1]
+                assert (brute.counts(matrix, y, part + [1e-7, -1e-7], "absolute") >= 3).all()
+            seen.add((gap, bool(np.isinf(hull).any()), not len(members)))
+    assert {(True, False, False), (True, True, False), (False, False, True)} <= seen
+
+
+def hard_problem(kind, rng):
+    """Give small integers and their multiples, so that collinearity and ties are exact."""
+    n, p = rng.integers(3, 13), 14 if kind == "wide" else 4
+    X, y = rng.integers(-3, 4, size=(n + 3, p)).astype(float), rng.integers(-3, 4, size=n) * 1.0
+    if kind == "one-hot":
+        X = np.eye(7)[rng.integers(7, size=n + 3)]
+    elif kind == "collinear":
+        X[:-1, 2], X[:-2, 3] = X[:-1, 0] - X[:-1, 1], 0.1
+    elif kind == "scaled":
+        X *= 2.0 ** np.array([-27, 0, 13, 27])
+    elif kind == "shifted":
+        X[:, 2] = X[:, 0] + X[:, 1]
+        X, y = X + 1e6, y + 1e8
+    elif kind == "constant":
+        y[:] = 0.1
+    elif kind == "noiseless":
+        y = X[:n] @ [1.0, 2, 0, -1]
+    elif kind == "outlier":
+        X[0, 0], X[-1, 0] = 1e6, 3e5
+    X[1], y[1], X[n] = X[2], y[2], X[0]
+    return X[:n], y, X[n:]
+
+
+KINDS = ["one-hot", "collinear", "scaled", "shifted", "constant", "noiseless", "outlier", "wide"]
+
+
+@scores
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("seed", [*range(8), 11, 14, 27, 34, 46])
+def test_hard_problems_against_exact_arithmetic(seed, kind, score):
+    rng = np.random.default_rng(seed)
+    X, y, new = hard_problem(kind, rng)
+    alpha, intercept = [0.0, 2.0**-26, 1.0][seed % 3], seed % 6 != 3
+    certificate = certify_ridge(Ridge(alpha, fit_intercept=intercept), X, y, score)
+    rank = rng.integers(len(y) // 2, len(y) + 1)
+    need, (inner, outer) = len(y) + 1 - rank, certificate.bracket(new, [rank], None)
+    for x, core, hull in zip(new, inner[..., 0], outer[..., 0], strict=True):
+        count = brute.exact_counter(np.vstack([X, x]), y, alpha, intercept, score)
+        beyond = np.nextafter(hull, [-np.inf, np.inf])[np.isfinite(hull)]
+        z = np.r_[np.unique(y), y[0] + np.array([-1e5, -7, -0.5, 0.5, 7, 1e5]), beyond]
+        exact, (lower, upper) = count(z), certificate.counts(x[None], z[None], True)
+        assert (lower[0] <= exact).all() and (exact <= upper[0]).all()
+        assert (exact[(z < hull[0]) | (z > hull[1])] < need).all()
+        if np.isfinite(core).all() and (width := core[1] - core[0]) > 1e-3:
+            assert (count(core) >= need).all()
+            # With the absolute score, an end at r / (1 - |k|) is ill-conditioned as |k| nears 1.
+            if score == "studentized" or certificate.smoother.slack.min() > 1e-4:
+                np.testing.assert_allclose(hull, core, rtol=1e-11, atol=1e-5 * width)
+
+
+@scores
+def test_no_penalty_and_a_row_outside_the_span(score):
+    rng = np.random.default_rng(0)
+    X, y = np.eye(4)[np.arange(30) % 3], rng.normal(size=30)
+    inner, outer = certify_ridge(LinearRegression(), X, y, score).bracket(np.eye(4), [28], None)
+    assert np.isfinite(outer[:3]).all()
+    assert inner[3, :, 0].tolist() == outer[3, :, 0].tolist() == [-np.inf, np.inf]
+
+
+@scores
+def test_the_band_agrees_with_all_rows(score):
+    rng = np.random.default_rng(0)
+    X, y = rng.standard_t(3, size=(3000, 4)), rng.normal(size=3000)
+    new = rng.normal(size=(1200, 4)) * rng.lognormal(0, 1, size=(1200, 1))
+    certificate = certify_ridge(Ridge(fit_intercept=False), X, y, score)
+    hulls = pickle.loads(pickle.dumps(certificate)).bracket(new, [2701], None).outer[..., 0]
+    step = 1e-8 * np.diff(hulls) * [-1, 1]
+    z = np.hstack([hulls - step, hulls + step, rng.normal(size=(1200, 1))])
+    found = certificate.counts(new, z, True)[1]
+    assert (found[:, :2] >= 300).all() and (found[:, 2:4] < 300).all()
+    for row in range(0, 1200, 10):
+        both = np.vstack([X, new[row]])
+        solved = np.linalg.solve(both.T @ both + np.eye(4), both.T)
+        labels = brute.with_labels(y, z[row])
+        values = np.abs(labels - both @ (solved @ labels))
+        if score == "studentized":
+            values /= np.sqrt(1 - (both * solved.T).sum(axis=1))[:, None]
+        assert np.array_equal(found[row], (values[:-1] >= values[-1]).sum(axis=0))
+
+
+@scores
+@pytest.mark.parametrize("scale", [1e-8, 1e8])
+def test_intervals_scale_with_the_labels(scale, score):
+    rng = np.random.default_rng(0)
+    X, y, new = rng.normal(size=(40, 3)), rng.normal(size=40), rng.normal(size=(5, 3))
+    plain = certify_ridge(Ridge(), X, y, score).bracket(new, [37], None).outer
+    moved = certify_ridge(Ridge(), X + 1e6, scale * y, score).bracket(new + 1e6, [37], None).outer
+    np.testing.assert_allclose(moved / scale, plain, atol=1e-7)
+
+
+@scores
+@pytest.mark.parametrize("kernel", DEFINITE_KERNELS)
+@pytest.mark.parametrize("alpha", [1e-3, 1.0])
+def test_kernel_ridge(alpha, kernel, score):
+    rng = np.random.default_rng(0)
+    X, new = rng.uniform(size=(30, 3)), rng.uniform(size=(4, 3)) * [[1], [1], [2], [4]]
+    y = np.sin(4 * X[:, 0]) + 0.1 * rng.normal(size=30)
+    model = KernelRidge(alpha=alpha, kernel=kernel, gamma=0.8, degree=2)
+
+    def matrix_of(x):
+        options = {"gamma": 0.8, "degree": 2, "filter_params": True}
+        gram = pairwise_kernels(np.vstack([X, x]), metric=kernel, **options)
+        return brute.kernel_matrix(gram, alpha)
+
+    check_rows(certify_kernel_ridge(model, X, y, score), matrix_of, y, new, [15, 28], score)
+    residuals, _ = kernel_ridge_residuals(model, X, y)
+    np.testing.assert_allclose(residuals, y - model.fit(X, y).predict(X), atol=1e-9)
+
+
+def test_a_shrunk_interval_fails_the_check():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(31, 3)), rng.normal(size=30)
+    hull = certify_ridge(Ridge(), X[:30], y, "absolute").bracket(X[30:], [28], None).outer[0, :, 0]
+    matrix, shrunk = brute.ridge_matrix(X, 1.0), hull + [1e-8, 0]
+    with pytest.raises(AssertionError, match="missed"):
+        brute.assert_hull(
+            lambda z: brute.counts(matrix, y, z, "absolute"), shrunk, 3, hull.mean(), 1
+        )
+
+
+def test_slack_is_exactly_zero_at_leverage_one():
+    rng = np.random.default_rng(0)
+    X, y = np.column_stack([rng.normal(size=20), np.arange(20) == 4]), rng.normal(size=20)
+    residuals, slack = ridge_residuals(LinearRegression(), X, y)
+    assert np.flatnonzero(slack == 0).tolist() == np.flatnonzero(residuals == 0).tolist() == [4]
+
+
+def test_options_with_no_proof_are_named():
+    assert ridge_objection(Ridge()) is ridge_objection(LinearRegression()) is None
+    assert "positive" in ridge_objection(LinearRegression(positive=True))
+    assert "alpha" in ridge_objection(Ridge(alpha=[1, 2]))
+    assert "alpha" in kernel_ridge_objection(KernelRidge(alpha=0))
+    assert "coef0" in kernel_ridge_objection(KernelRidge(kernel="poly", coef0=-1))
+    for kernel in "sigmoid", "precomputed", "additive_chi2", np.dot:
+        assert "semi-definite" in kernel_ridge_objection(KernelRidge(kernel=kernel))
+
+
+def test_kernel_limits():
+    X = np.arange(MAX_KERNEL_ROWS + 1.0)[:, None]
+    with pytest.raises(ValueError, match="Nystroem"):
+        certify_kernel_ridge(KernelRidge(), X, X[:, 0], "absolute")
+    with pytest.raises(ValueError, match="Raise alpha"):
+        certify_kernel_ridge(KernelRidge(), 1e9 * X[:20], X[:20, 0], "absolute")
