@@ -4,10 +4,9 @@
 
 # %% auto #0
 __all__ = ['Enclosure', 'Bound', 'lengths', 'EllipsoidBound', 'intercept_play', 'InterceptBound', 'global_bound',
-           'invert_curvature', 'self_consistent', 'curvature_bound']
+           'invert_curvature', 'curvature_bound']
 
 # %% ../../nbs/certificates/curvature.ipynb #48287e25
-from collections.abc import Callable
 from math import ceil
 from typing import NamedTuple, Protocol
 
@@ -145,44 +144,20 @@ def invert_curvature(hessian: np.ndarray) -> np.ndarray | None:
     return inverse if inverse.trace() < 1e9 else None
 
 
-def self_consistent(
-    weights: np.ndarray,
-    hessian: Callable[[np.ndarray], np.ndarray],
-    measure: Callable[[np.ndarray], np.ndarray],
-    allowed: Callable[[np.ndarray], np.ndarray],
-    margin: float = 1.0,
-) -> tuple[np.ndarray, np.ndarray] | None:
-    """Lower the rows' weights until they are valid for the norms that they give.
-
-    `hessian` maps weights to H_lo, `measure` maps its inverse to the rows' norms, and `allowed`
-    maps norms to the largest valid weights. Each round allows for norms `margin` times larger,
-    so that smooth weights settle. Gives the inverse and the norms, or None if H_lo collapses.
-    """
-    for _ in range(50):
-        inverse = invert_curvature(hessian(weights))
-        if inverse is None:
-            break
-        norms = measure(inverse)
-        if (weights <= allowed(norms)).all():
-            return inverse, norms
-        weights = np.minimum(weights, allowed(margin * norms))
-    return None
-
-
 def curvature_bound(fit: ClippedFit, radius: float) -> EllipsoidBound | None:
-    """Give the bound that holds for new rows whose reach is within `radius`, if there is one."""
+    """Give the bound for new rows whose reach is within `radius`, unless the inliers give out."""
     basis, depth = fit.basis, fit.loss.depth(fit.residuals)
-    found = self_consistent(
-        depth > 0,
-        lambda inliers: curvature_of(basis, inliers),
-        lambda inverse: lengths(basis.design, inverse),
-        lambda norms: depth > radius * norms,
-    )
-    if found is None:
-        return None
-    widest, norms = found
+    sure = depth > 0
+    while True:
+        widest = invert_curvature(curvature_of(basis, sure)) if sure.any() else None
+        if widest is None:
+            return None
+        norms = lengths(basis.design, widest)
+        if not (doubtful := sure & (depth <= radius * norms)).any():
+            break
+        sure &= ~doubtful
     narrowest = invert_curvature(curvature_of(basis, depth >= -radius * norms))
-    if narrowest is None or not (depth > radius * norms).any():
+    if narrowest is None:
         return None
     error = float(lengths(fit.gradient[None], widest)[0])
     return EllipsoidBound(norms, basis.design, (widest, narrowest), fit.loss.strongest, error)

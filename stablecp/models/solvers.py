@@ -59,17 +59,20 @@ def newton(
     """
     beta, stride = start, scale + float(np.linalg.norm(start))
     gradient = problem.gradient(beta)
-    for _ in range(max_iter):
+    previous = np.inf
+    for iteration in range(max_iter):
         size = float(np.linalg.norm(gradient))
-        if size <= 1e-14 * (scale + np.linalg.norm(beta)):
+        relative = size / (scale + float(np.linalg.norm(beta)) + 1e-300)
+        # Just above rounding level, a gradient that no longer falls is all noise.
+        if relative <= 1e-14 or previous <= relative <= 1e-11:
             return Solution(beta, gradient)
-        hessian = problem.hessian(beta) + max(1e-3 * size / stride, 1e-15) * np.eye(len(beta))
+        previous = relative
+        damping = max(1e-3 * 0.7**iteration * size / stride, 1e-15)
+        hessian = problem.hessian(beta) + damping * np.eye(len(beta))
         step = -np.linalg.solve(hessian, gradient)
         step *= search_line(problem.slope(beta, step), float(gradient @ step))
-        beta, stride = beta + step, float(np.linalg.norm(step))
+        beta, stride = beta + step, float(np.linalg.norm(step)) or stride
         gradient = problem.gradient(beta)
-        if not stride:
-            break
     warnings.warn(
         f"Newton's method stopped with a gradient of norm {np.linalg.norm(gradient):.2g}. "
         "Conformal sets widen to allow for it. Scale the columns or strengthen the penalty.",
