@@ -27,7 +27,7 @@ from workloads import Problem, linear_problem
 import stablecp
 
 SIZES, COLUMNS, NEW_ROWS = (50, 500, 5000, 50_000), (5, 50, 500), (1, 1000, 100_000)
-PROBE = 10
+PROBES = (1, 10, 100)
 """New rows timed only to tell a call's fixed cost from its cost for each row."""
 
 Stable = stablecp.StableConformalRegressor
@@ -51,8 +51,8 @@ ESTIMATORS: dict[str, Any] = {
 }
 
 Call = Callable[[np.ndarray, np.ndarray], object]
-Steps = Iterator[float]
-"""Work that yields a forecast of its next step's seconds before it takes that step."""
+Steps = Iterator[tuple[float, bool]]
+"""Work that, before each step, yields a forecast of its seconds and whether it is a main one."""
 
 
 def public_methods(fitted: Any) -> dict[str, Call]:
@@ -94,23 +94,26 @@ class Sweep:
         self.seconds: dict[tuple[int, int, str, int], float] = {}
         self.megabytes: dict[tuple[int, int], float] = {}
         self.refused: dict[tuple[int, int], str] = {}
-        self.queue: list[tuple[float, int, Steps]] = []
+        self.queue: list[tuple[float, int, float, Steps]] = []
         self.order = itertools.count()
 
     def run(self, budget: float) -> None:
         deadline = perf_counter() + budget
         self.advance(self.fit(0, 0, forecast=0.0))
-        while self.queue and perf_counter() + self.queue[0][0] < deadline:
-            self.advance(heapq.heappop(self.queue)[2])
-        self.queue.clear()
+        while self.queue:
+            *_, forecast, steps = heapq.heappop(self.queue)
+            if perf_counter() + forecast < deadline:
+                self.advance(steps)
 
     def advance(self, steps: Steps) -> None:
-        if (forecast := next(steps, None)) is not None:
-            heapq.heappush(self.queue, (forecast, next(self.order), steps))
+        """Take one step and queue the next. Fits and the main method count as ten times cheaper."""
+        for forecast, main in itertools.islice(steps, 1):
+            priority = forecast / 10 if main else forecast
+            heapq.heappush(self.queue, (priority, next(self.order), forecast, steps))
 
     def fit(self, row: int, column: int, forecast: float) -> Steps:
         """Fit at one place in the grid, then queue its methods and the next places."""
-        yield forecast
+        yield forecast, True
         n, p = self.options.n[row], self.options.p[column]
         problem = self.draw(n, p, 3 * is_classifier(self.estimator))
         fitted = clone(self.estimator)
@@ -133,10 +136,10 @@ class Sweep:
     def ask(self, n: int, p: int, name: str, call: Call, problem: Problem, took: float) -> Steps:
         """Time one method on more and more new rows, along the line through the last two."""
         each, last = 0.0, 0
-        for m in sorted({1, PROBE, *self.options.rows}):
-            traced = name == "regions" and m > PROBE
-            forecast = took + each * (m - last) if m > PROBE else took * m
-            yield forecast * (2 if traced else 1)
+        for m in sorted({*PROBES, *self.options.rows}):
+            traced = name == "regions" and m >= 1000
+            forecast = took + each * (m - last) if last > 1 else took * m
+            yield forecast * (2 if traced else 1), name == "regions"
             work = partial(call, problem.X_new[:m], problem.y_new[:m])
             self.seconds[n, p, name, m] = now = timed(work)
             if traced:
@@ -188,7 +191,7 @@ def parse() -> argparse.Namespace:
 def main() -> None:
     options = parse()
     warnings.simplefilter("ignore")
-    most = max(*options.rows, PROBE)
+    most = max(*options.rows, *PROBES)
 
     @cache
     def new_rows(p: int, classes: int) -> tuple[np.ndarray, np.ndarray]:
