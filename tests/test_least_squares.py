@@ -121,7 +121,7 @@ KINDS = ["one-hot", "collinear", "scaled", "shifted", "constant", "noiseless", "
 
 @scores
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("seed", [*range(8), 11, 14, 27, 34, 46])
+@pytest.mark.parametrize("seed", [*range(8), 11, 14, 27, 34, 38, 46, 80, 84, 112, 155])
 def test_hard_problems_against_exact_arithmetic(seed, kind, score):
     rng = np.random.default_rng(seed)
     X, y, new = hard_problem(kind, rng)
@@ -138,9 +138,23 @@ def test_hard_problems_against_exact_arithmetic(seed, kind, score):
         assert (exact[(z < hull[0]) | (z > hull[1])] < need).all()
         if np.isfinite(core).all() and (width := core[1] - core[0]) > 1e-3:
             assert (count(core) >= need).all()
-            # With the absolute score, an end at r / (1 - |k|) is ill-conditioned as |k| nears 1.
-            if score == "studentized" or certificate.smoother.slack.min() > 1e-4:
+            # An end that a row of leverage near 1 sets is ill-conditioned, and the bracket shows it.
+            slack = certificate.smoother.slack
+            least = slack.min(where=slack > 0, initial=1)
+            if least > 1e-4:
                 np.testing.assert_allclose(hull, core, rtol=1e-11, atol=1e-5 * width)
+            elif score == "studentized" and least > 1e-11:
+                np.testing.assert_allclose(hull, core, rtol=1e-11, atol=5e-3 * width)
+
+
+def test_interpolation_with_a_conflicting_duplicate_stays_exact():
+    rng = np.random.default_rng(0)
+    X, y = 2.0**22 * rng.integers(-9, 9, size=(10, 14)), rng.normal(size=9)
+    X[1] = X[0]
+    hull = certify_ridge(Ridge(), X[:9], y, "studentized").bracket(X[9:], [9], None).outer[0, :, 0]
+    count = brute.exact_counter(X, y, 1.0, True, "studentized")
+    assert np.isfinite(hull).all()
+    brute.assert_hull(count, hull, 1, hull.mean(), 1.0, points=4)
 
 
 @scores

@@ -67,6 +67,7 @@ class KernelSmoother:
         self.residuals = self.alpha * (self._slopes @ self._inverse)
         self.slack = self.alpha * squared_norms(self._inverse.T)
         self.rounding = 64 * EPS * float(np.abs(y).max())
+        self.drift = self.precision * float(np.abs(self.residuals).max())
         self.row_cost = 4 * n + p
 
     def _kernel(self, X: np.ndarray) -> np.ndarray:
@@ -84,6 +85,10 @@ class KernelSmoother:
         coords = blas.dtrmm(1.0, self._inverse, self._kernel(X).T, lower=True, overwrite_b=True).T
         leverage = np.maximum(self._diagonal(X) - squared_norms(coords), 0.0) / self.alpha
         return coords @ self._slopes, coords, leverage
+
+    def grain(self, rows: np.ndarray) -> np.ndarray:
+        """Give the absolute rounding error in these training rows' residuals."""
+        return np.full(len(rows), 8 * EPS * np.linalg.norm(self.residuals))
 
     def factor(self, rows: np.ndarray) -> np.ndarray:
         """Give the matrix that takes coordinates to k for these training rows."""

@@ -25,8 +25,8 @@ class Smoother(Protocol):
         The relative error that rounding may have left in residuals, k and h.
     leak : float
         What a new row adds to that error, for each unit of the root of its leverage.
-    rounding : float
-        The absolute error that it may have left in a fitted value.
+    rounding, drift : float
+        The absolute error in any fitted value, and what a leverage of 1 adds to it.
     row_cost : int
         The floats that `embed` needs for one row.
     """
@@ -36,10 +36,14 @@ class Smoother(Protocol):
     precision: float
     leak: float
     rounding: float
+    drift: float
     row_cost: int
 
     def embed(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Give new rows' predictions, coordinates of shape (m, q), and leverages h."""
+
+    def grain(self, rows: np.ndarray) -> np.ndarray:
+        """Give the absolute rounding error in these training rows' residuals."""
 
     def factor(self, rows: np.ndarray) -> np.ndarray:
         """Give a new array F, shape (1 + q, b): k is `F[0] + coords @ F[1:]` for these `rows`."""
@@ -134,6 +138,7 @@ class PathSmoother:
         self.precision = float(min(blur.max(initial=EPS), 1e-3))
         self.leak = path.spectrum.leak * alpha**0.5 * float(self._inverses.max(initial=0.0))
         self.rounding = 64 * EPS * path.spread
+        self.drift = float(np.linalg.norm(blur * path.loadings))
         self.row_cost = 5 * len(self._gains)
 
     def embed(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -144,6 +149,14 @@ class PathSmoother:
             leverage += outside / self.alpha if self.alpha else np.where(outside > 0, np.inf, 0.0)
             np.maximum(leverage, 0.0, out=leverage)
         return coords @ self._slopes + self.path.offset, coords, leverage
+
+    def grain(self, rows: np.ndarray) -> np.ndarray:
+        """Give the absolute rounding error in these training rows' residuals."""
+        path = self.path
+        shrunk = self.alpha * np.linalg.norm(self._inverses * path.loadings)
+        return (
+            8 * EPS * (shrunk + np.linalg.norm(path.unexplained) * (path.spectrum.slack[rows] > 0))
+        )
 
     def factor(self, rows: np.ndarray) -> np.ndarray:
         """Give the matrix that takes coordinates to k for these training rows."""

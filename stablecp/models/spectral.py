@@ -81,13 +81,16 @@ class LinearSpectrum:
         self._drifts = bool((np.abs(self._drift) * np.sqrt(n) > 4 * EPS * norms).any())
         varies = norms > 2 * EPS * sizes
         self._constant, self._varying = np.flatnonzero(~varies), np.flatnonzero(varies)
-        left, singular, right, size = thin_svd(X if varies.all() else X[:, varies], norms[varies])
+        X = X if varies.all() else X[:, varies]
+        left, singular, right, size = thin_svd(X, norms[varies])
 
         rounding = EPS * (16 + np.sqrt(max(n, p)))
         noise = rounding * (size + np.sqrt(norms[varies] ** 2 @ right**2))
         noise += 2 * EPS * np.sqrt(sizes[varies] ** 2 @ right**2)
         keep = singular > noise
         keep[n - self.fit_intercept :] = False
+        if not size:  # Jacobi's vectors are less accurate than its values, so measure them
+            noise += 4 * np.sqrt(squared_norms((X @ right - left * singular).T))
         self.left = np.ascontiguousarray(left if keep.all() else left[:, keep])
         self.singular, self.blur = singular[keep], noise[keep] / singular[keep]
         self.right = np.zeros((p, len(self.singular)))
