@@ -138,7 +138,7 @@ def test_hard_problems_against_exact_arithmetic(seed, kind, score):
         assert (exact[(z < hull[0]) | (z > hull[1])] < need).all()
         if np.isfinite(core).all() and (width := core[1] - core[0]) > 1e-3:
             assert (count(core) >= need).all()
-            # An end that a row of leverage near 1 sets is ill-conditioned, and the bracket shows it.
+            # An end set by a row of leverage near 1 is ill-conditioned, and the bracket shows it.
             slack = certificate.smoother.slack
             least = slack.min(where=slack > 0, initial=1)
             if least > 1e-4:
