@@ -203,6 +203,8 @@ def test_gaps_and_infinities_are_named(name, bad):
         spoilt[row, 1] = bad
         with pytest.raises(ValueError, match=r"\bX contains"):
             make(name).fit(spoilt, y)
+    with pytest.raises(ValueError, match=r"\bX contains"):
+        make(name).fit(np.ma.masked_equal(X, 0), y)
     new[1, 1] = bad
     with pytest.raises(ValueError, match=r"\bX contains"):
         ask(reference(name)[0], new)

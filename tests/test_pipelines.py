@@ -291,6 +291,7 @@ def test_a_step_that_is_broken_keeps_its_own_error():
         (stable(StandardScaler(), RandomForestRegressor()), "RandomForestRegressor"),
         (stable(StandardScaler(), LogisticRegression()), "StableConformalClassifier"),
         (StableConformalClassifier(Ridge()), "StableConformalRegressor"),
+        (StableConformalRegressor(Ridge), "must be an instance"),
         (StableConformalRegressor(batch_size=0), "batch_size"),
         (StableConformalRegressor(tol=-1), "tol"),
         (StableConformalRegressor(refine="no"), "refine"),

@@ -68,6 +68,15 @@ def test_one_fit_warns_where_it_misses_tol():
     assert (np.diff(tight) < np.diff(loose)).all()
 
 
+def test_an_empty_set_is_the_prediction_alone():
+    X, y, new = problem("quantile", n=60, m=20)
+    fitted = make("quantile").fit(X, y)
+    inner, outer = fitted.predict_bracket(new, 0.02)
+    empty = np.isnan(inner[:, 0])
+    assert empty.any()
+    assert_array_equal(outer[empty].T, [fitted.predict(new[empty])] * 2)
+
+
 def test_progress_shows_when_asked_or_when_work_is_long(capsys, monkeypatch):
     X, y, new = problem("ridge", m=50)
     monkeypatch.setattr(chunks, "CHUNK_ROWS", 10)

@@ -34,6 +34,7 @@ from stablecp.estimators.validation import (
     as_matrix,
     as_table,
     as_targets,
+    check_estimator_like,
     check_running,
     explaining_strings,
     refuse_fit_params,
@@ -67,6 +68,7 @@ class ConformalEstimator(BaseEstimator):
             Refused by name: `sample_weight` and `groups` are outside the guarantee.
         """
         refuse_fit_params(params)
+        check_estimator_like(self.estimator)
         check_levels(self.confidence_level)
         check_running(self.n_jobs, self.verbose)
         blank: Any = object.__new__(type(self))

@@ -89,7 +89,7 @@ class Procedure(NamedTuple):
 
 def unwrap(estimator: Any) -> Procedure:
     """Take nested pipelines and transformed targets apart."""
-    if type(estimator) is Pipeline:
+    if type(estimator) is Pipeline and estimator.steps:
         steps, model, wrappers = unwrap(estimator.steps[-1][1])
         return Procedure([*_flatten(estimator.steps[:-1]), *steps], model, wrappers)
     if type(estimator) is TransformedTargetRegressor:

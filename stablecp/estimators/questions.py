@@ -27,7 +27,7 @@ def flag_loose(bracket: Bracket, tol: float | None, refine: bool) -> np.ndarray:
     loose = np.zeros(len(outer), dtype=bool)
     if tol is None or inner is outer:
         return loose
-    with np.errstate(invalid="ignore"):
+    with np.errstate(all="ignore"):
         widths = outer[:, 1] - outer[:, 0]
         if (widths / (inner[:, 1] - inner[:, 0] + 1e-300) <= 1 + tol).all():
             return loose

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Table', 'library_of', 'as_table', 'take_rows', 'as_matrix', 'explaining_strings', 'as_targets', 'as_floats',
-           'as_candidates', 'refuse_fit_params', 'check_flag', 'check_running']
+           'as_candidates', 'refuse_fit_params', 'check_flag', 'check_estimator_like', 'check_running']
 
 # %% ../../nbs/estimators/validation.ipynb #82344dcd
 from collections.abc import Iterator
@@ -38,11 +38,16 @@ def as_table(X: Any) -> Table:
     if sparse.issparse(X):
         X = X.tocsr()
     elif not library_of(X):
+        X = _unmasked(X)
         array = np.asarray(X)
         X = np.asarray(X, dtype=object) if array.dtype.kind in "US" else array
     if len(X.shape) == 0 or 0 in X.shape or (len(X.shape) == 1 and _holds_numbers(X)):
         check_array(X, dtype=None, accept_sparse=True, ensure_all_finite=False, input_name="X")
     return X
+
+
+def _unmasked(values: Any) -> Any:
+    return values.astype(np.float64).filled(np.nan) if np.ma.is_masked(values) else values
 
 
 def _holds_numbers(column: Table) -> bool:
@@ -82,11 +87,12 @@ def explaining_strings() -> Iterator[None]:
     """Add the remedy to the error that a column of strings causes in a numeric model."""
     try:
         yield
-    except ValueError as error:
-        if "could not convert string" not in str(error) and "bytes/strings" not in str(error):
+    except (ValueError, np.exceptions.DTypePromotionError) as error:
+        signs = ("could not convert string", "bytes/strings", "DateTime64")
+        if not any(sign in str(error) for sign in signs):
             raise
         raise ValueError(
-            f"X has a column of strings that nothing encodes ({error}). Pass as the estimator a "
+            f"X has a column of strings or dates that nothing encodes ({error}). Pass it to a "
             "pipeline with an encoder, such as make_pipeline(make_column_transformer("
             "(OneHotEncoder(handle_unknown='ignore'), columns), remainder='passthrough'), model)."
         ) from error
@@ -98,7 +104,7 @@ def as_targets(y: Any, n_rows: int, numeric: bool) -> np.ndarray:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     if sparse.issparse(y):
         raise TypeError("y is sparse. Pass a dense array with one value for each row.")
-    y = np.asarray(y)
+    y = np.asarray(_unmasked(y))
     if y.ndim == 2 and y.shape[1] > 1:
         raise ValueError(
             f"y has {y.shape[1]} columns, but conformal sets are for one target. "
@@ -110,6 +116,8 @@ def as_targets(y: Any, n_rows: int, numeric: bool) -> np.ndarray:
         raise ValueError(f"Inconsistent numbers of samples: X has {n_rows} rows, y has {len(y)}.")
     if numeric:
         return as_floats(y)
+    if y.dtype == object and any(label is None for label in y):
+        raise ValueError("Input y contains None. Drop those rows.")
     check_array(y, dtype=None, ensure_2d=False, input_name="y")
     check_classification_targets(y)
     return y.copy()
@@ -130,7 +138,7 @@ def as_floats(y: np.ndarray) -> np.ndarray:
 
 def as_candidates(y: Any, n_rows: int) -> np.ndarray:
     """Give the labels whose p-values are asked for, with shape (m,) or (m, G)."""
-    y = np.asarray(y)
+    y = np.asarray(_unmasked(y))
     if y.ndim not in (1, 2) or len(y) != n_rows or not y.size:
         raise ValueError(
             f"y must have shape ({n_rows},) or ({n_rows}, G), with labels for each row of X; "
@@ -152,6 +160,12 @@ def check_flag(value: Any, name: str) -> None:
     """Refuse anything but True or False."""
     if not isinstance(value, bool | np.bool_):
         raise ValueError(f"{name} must be True or False; got {value!r}.")
+
+
+def check_estimator_like(estimator: Any) -> None:
+    """Refuse an `estimator` that is neither None nor an instance with a `fit` method."""
+    if estimator is not None and (isinstance(estimator, type) or not hasattr(estimator, "fit")):
+        raise TypeError(f"estimator must be an instance, such as Ridge(); got {estimator!r}.")
 
 
 def check_running(n_jobs: Any, verbose: Any) -> None:
