@@ -13,7 +13,7 @@ format:
     grid:
       sidebar-width: 280px
       body-width: 820px
-      margin-width: 200px
+      margin-width: 260px
 
 website:
   title: stablecp
@@ -27,32 +27,58 @@ website:
         href: index.ipynb
       - section: The talk
         contents:
+          - why.ipynb
           - core/quantiles.ipynb
           - core/conformity.ipynb
           - core/stability.ipynb
           - core/bounds.ipynb
-      - section: Exact sets from one fit
+      - section: Exact sets by least squares
         contents:
           - certificates/protocol.ipynb
+          - models/smoothers.ipynb
+          - certificates/limits.ipynb
+          - certificates/least_squares.ipynb
           - core/selection.ipynb
           - core/sweep.ipynb
+          - models/kernels.ipynb
           - certificates/paths.ipynb
+      - section: Other losses
+        contents:
+          - models/losses.ipynb
           - certificates/curvature.ipynb
+          - certificates/enclosure.ipynb
           - certificates/refinement.ipynb
+          - certificates/staged.ipynb
           - certificates/huber.ipynb
+          - certificates/lad_refits.ipynb
           - certificates/lad.ipynb
           - certificates/concordance.ipynb
           - certificates/logistic_refinement.ipynb
           - certificates/logistic.ipynb
+      - section: Tuning and pipelines
+        contents:
+          - certificates/union.ipynb
+          - models/tuned.ipynb
+          - core/envelope.ipynb
+          - certificates/windows.ipynb
+          - certificates/tuning.ipynb
+          - certificates/leave_one_out.ipynb
+          - certificates/thresholds.ipynb
           - estimators/pipelines.ipynb
           - estimators/targets.ipynb
-          - estimators/regressor.ipynb
-          - estimators/classifier.ipynb
+      - section: Guides
+        contents:
+          - guides/table.ipynb
+          - guides/adaptive.ipynb
+          - guides/digits.ipynb
+          - guides/large_jobs.ipynb
+          - guides/guarantee.ipynb
+          - guides/benchmarks.ipynb
+      - reference.ipynb
       - section: Models and solvers
         contents:
           - models/base.ipynb
           - models/spectral.ipynb
-          - models/losses.ipynb
           - models/solvers.ipynb
           - models/robust.ipynb
           - models/interior.ipynb
@@ -61,12 +87,15 @@ website:
           - core/updates.ipynb
       - section: Inside the package
         contents:
+          - estimators/regressor.ipynb
+          - estimators/classifier.ipynb
+          - certificates/dispatch.ipynb
+          - estimators/base.ipynb
           - estimators/validation.ipynb
           - estimators/levels.ipynb
           - estimators/chunks.ipynb
           - estimators/tables.ipynb
           - estimators/questions.ipynb
-          - estimators/base.ipynb
           - evaluation.ipynb
           - plots.ipynb
           - package/names.ipynb

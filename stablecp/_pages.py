@@ -12,6 +12,7 @@ import inspect
 import json
 import re
 from functools import cache
+from html import escape
 from importlib import import_module
 from typing import Any
 
@@ -36,9 +37,9 @@ def _definitions(body: str) -> str:
         head, _, text = entry.partition("\n")
         name, _, kind = head.partition(" : ")
         meaning = _prose(inspect.cleandoc("\n" + text)).replace("\n", "\n  ")
-        kind = f" [{_prose(kind)}]{{.kind}}" if kind else ""
+        kind = f" <i>{_prose(kind)}</i>" if kind else ""
         entries.append(f"- `{name}`{kind}" + (f"\\\n  {meaning}" if meaning else ""))
-    return "::: {.entries}\n" + "\n".join(entries) + "\n:::"
+    return '<div class="entries">\n\n' + "\n".join(entries) + "\n\n</div>"
 
 
 def docstring_markdown(docstring: str) -> str:
@@ -81,12 +82,14 @@ class Renderer:
         page = self.symbol.__module__.removeprefix("stablecp.").replace(".", "/")
         parts = [
             f"{'#' * self.title_level} {self.name}",
-            f"```{{.python .signature}}\n{_signature(self.symbol, self.name)}\n```",
+            '<div class="signature">',
+            f"```python\n{_signature(self.symbol, self.name)}\n```",
+            "</div>",
             docstring_markdown(inspect.getdoc(self.symbol) or ""),
         ]
         for name, method in _methods(self.symbol).items() if inspect.isclass(self.symbol) else ():
             parts += [
-                f"<details><summary>`{_signature(method, name)}`</summary>",
+                f"<details><summary><code>{escape(_signature(method, name))}</code></summary>",
                 docstring_markdown(inspect.getdoc(method) or ""),
                 "</details>",
             ]
