@@ -30,8 +30,14 @@ website:
           - why.ipynb
           - core/quantiles.ipynb
           - core/conformity.ipynb
+          - core/search.ipynb
+          - estimators/full.ipynb
+          - estimators/split.ipynb
+          - estimators/cross.ipynb
           - core/stability.ipynb
           - core/bounds.ipynb
+          - estimators/replace_one.ipynb
+          - estimators/audits.ipynb
       - section: Exact sets by least squares
         contents:
           - certificates/protocol.ipynb
@@ -96,8 +102,10 @@ website:
           - estimators/chunks.ipynb
           - estimators/tables.ipynb
           - estimators/questions.ipynb
+          - estimators/scores.ipynb
           - evaluation.ipynb
           - plots.ipynb
+          - package/demo.ipynb
           - package/names.ipynb
           - package/core_names.ipynb
           - package/pages.ipynb
