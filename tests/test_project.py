@@ -9,12 +9,11 @@ import shutil
 import subprocess
 import sys
 from graphlib import TopologicalSorter
+from importlib import import_module
 from importlib.util import resolve_name
 from pathlib import Path
 
 import pytest
-
-import stablecp
 
 ROOT = Path(__file__).resolve().parents[1]
 NOTEBOOKS = sorted(
@@ -85,9 +84,9 @@ def test_notebooks_have_a_title_and_keep_their_outputs():
 
 def test_reference_has_every_public_name():
     shown = re.findall(r"show_doc\(([\w.]+)\)", (ROOT / "nbs/reference.ipynb").read_text("utf-8"))
-    public = [f"stablecp.{name}" for name in stablecp.__all__]
-    public += [f"stablecp.core.{name}" for name in stablecp.core.__all__]
-    assert set(public) <= set(shown)
+    modules = ["stablecp", "stablecp.core", "stablecp.evaluation", "stablecp.plots"]
+    public = [f"{module}.{name}" for module in modules for name in import_module(module).__all__]
+    assert sorted(shown) == sorted(public)
 
 
 def import_graph():
