@@ -82,7 +82,7 @@ def cvxpy_lad(X: np.ndarray, y: np.ndarray) -> Predict:
     """Minimise the objective of `LADRidge(alpha=1)` with cvxpy's default solver."""
     coef, intercept = cp.Variable(X.shape[1]), cp.Variable()
     cp.Problem(cp.Minimize(cp.norm1(y - X @ coef - intercept) + cp.sum_squares(coef))).solve()
-    return lambda X_new: X_new @ coef.value + intercept.value
+    return lambda X_new: X_new @ np.asarray(coef.value) + np.asarray(intercept.value)
 
 
 def cvxpy_each_row(X: np.ndarray, y: np.ndarray) -> Predict:

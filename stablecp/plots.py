@@ -113,7 +113,7 @@ def plot_conformity(
     X : array-like of shape (1, p)
         The new row.
     z : array-like of shape (G,), optional
-        The labels to try. By default 301, reaching past both ends of the interval.
+        The labels to try. By default 300, reaching past both ends of the interval.
     confidence_level : float, optional
         One level. By default the estimator's.
     ax : Axes, optional
@@ -135,7 +135,7 @@ def plot_conformity(
         raise ValueError("Pass one number as confidence_level: the plot shows a single level.")
     ends = estimator.predict_interval(X, level)[0]
     if z is None:
-        z = np.linspace(*_padded_range(np.append(ends, estimator.predict(X)), 0.5), 301)
+        z = np.linspace(*_padded_range(np.append(ends, estimator.predict(X)), 0.5), 300)
     labels = np.sort(column_or_1d(z, dtype=float))
     if hasattr(estimator, "predict_pvalue_bounds"):
         lower, upper = (bound[0] for bound in estimator.predict_pvalue_bounds(X, labels[None]))
