@@ -53,7 +53,8 @@ def solve_absolute(
     targets: np.ndarray,
     penalty: np.ndarray,
     linear: np.ndarray,
-    tolerance: np.ndarray,
+    tolerance: float,
+    start: float = 1.0,
     max_iter: int = 100,
 ) -> tuple[np.ndarray, np.ndarray, int]:
     """Minimise `sum|targets - design @ b| + b @ (penalty * b) / 2 - c @ b` for each row `c`.
@@ -64,8 +65,10 @@ def solve_absolute(
         Shared by all the problems.
     linear : ndarray of shape (B, q)
         Each problem's `c`. Every problem must have a minimum.
-    tolerance : ndarray of shape (B,)
+    tolerance : float
         The duality gap to aim for. The caller measures the gap that was reached.
+    start : float
+        The rough size of a residual, which sets how far inside the first point lies.
     max_iter : int
         The most Newton steps to take.
 
@@ -80,8 +83,7 @@ def solve_absolute(
     columns = gram.columns
     found, duals = np.empty(linear.shape), np.empty((batch, n_rows))
     live, beta = np.arange(batch), np.zeros(linear.shape)
-    margin = np.abs(targets).mean() or 1.0
-    parts = np.repeat(np.maximum(-_SIDES * targets, 0) + margin / 2, batch, axis=1)
+    parts = np.repeat(np.maximum(-_SIDES * targets, 0) + start / 2, batch, axis=1)
     slacks = np.ones_like(parts)
     unbalanced = _total(parts)  # shrinks in step with the imbalance
 
@@ -90,12 +92,13 @@ def solve_absolute(
         gap, dual = _total(products), (slacks[1] - slacks[0]) / 2
         going = (np.maximum(gap, unbalanced) > tolerance) & (n_iter < max_iter)
         if not going.all():
-            found[live], duals[live] = beta, dual
+            found[live] = beta
+            duals[live] = np.copysign(1 - np.minimum(*slacks), dual)
             if not going.any():
                 break
             parts, slacks, products = (np.compress(going, a, 1) for a in (parts, slacks, products))
             live, beta, dual, gap = live[going], beta[going], dual[going], gap[going]
-            linear, tolerance, unbalanced = linear[going], tolerance[going], unbalanced[going]
+            linear, unbalanced = linear[going], unbalanced[going]
 
         inverse = 1 / slacks
         ratios = parts * inverse
@@ -124,4 +127,4 @@ def solve_absolute(
         beta += step * move
         slacks *= 1 + step * slack_rates
         parts *= 1 + step * part_rates
-    return found, np.clip(duals, -1, 1), n_iter
+    return found, duals, n_iter
