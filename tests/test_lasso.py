@@ -1,0 +1,97 @@
+import numpy as np
+import pytest
+from brute_lasso import refitter
+from sklearn.linear_model import ElasticNet, Lasso
+
+from stablecp.certificates.lasso import certify_lasso, lasso_objection
+from stablecp.certificates.protocol import misses_tolerance
+
+pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
+KINDS = ["plain", "scaled", "tied_columns", "integers", "one_hot", "duplicates", "wide", "constant"]
+
+
+def problem(kind, seed):
+    """Give X, y, three new rows (fresh, a training row, far) and a model."""
+    rng = np.random.default_rng([KINDS.index(kind), seed])
+    n = int(rng.choice([9, 19, 40]))
+    p = n + 8 if kind == "wide" else int(rng.integers(4, 9))
+    X = rng.normal(size=(n + 3, p))
+    y = X[:, :3] @ rng.normal(size=3) + rng.standard_t(3, size=n + 3)
+    if kind == "scaled":
+        X = (X + 1) * 10.0 ** rng.integers(-2, 3, size=p)
+    elif kind == "tied_columns":
+        X[:, 1], X[:n, 2], X[:, 3] = X[:, 0], -X[:n, 0], 0.1
+    elif kind == "integers":
+        X, y = X.round(), y.round()
+    elif kind == "one_hot":
+        X, y = np.eye(2 * p)[rng.integers(2 * p, size=n + 3)], y.round()
+    elif kind == "duplicates":
+        X[:4], y[:4] = X[4:8], y[4:8]
+    elif kind == "constant":
+        y[:] = 2.5
+    X[-2], X[-1] = X[0], 10 * X[-1]
+    alpha, l1_ratio = 10.0 ** rng.integers(-3, 1), 0.5 if seed % 4 == 3 else 1.0
+    return X[:n], y[:n], X[n:], ElasticNet(alpha, l1_ratio=l1_ratio, fit_intercept=seed % 3 > 0)
+
+
+def check_against_refits(X, y, new, model):
+    certificate = certify_lasso(model, X, y, "absolute")
+    ranks = [len(y) // 2 + 1, int(np.ceil(0.9 * (len(y) + 1)))]
+    inner, outer = bracket = certificate.bracket(new, ranks, 0.01)
+    assert not np.isnan(outer).any()
+    assert not np.any(misses_tolerance(bracket, 1e-4) & (np.diff(outer, axis=1)[:, 0] > 1e-6))
+    for row, x in enumerate(new):
+        refit = refitter(X, y, x, model.alpha, model.l1_ratio, model.fit_intercept)
+        ends = outer[row][np.isfinite(outer[row])]
+        labels = np.append(ends, y.mean() + (y.std() + 1) * np.array([-100, -6, -1, 0.3, 3, 100]))
+        (lower,), (upper,) = certificate.counts(x[None], labels[None], True)
+        for z, least, most in zip(labels, lower, upper, strict=True):
+            scores, slack = refit(z), 2e-6 * (abs(z) + y.std() + 1)
+            leads = np.sort(scores[:-1]) - scores[-1]
+            assert np.sum(leads >= slack) <= least <= most <= np.sum(leads >= -slack)
+            for (low, high), rank in zip(outer[row].T, ranks, strict=True):
+                assert low <= z <= high or leads[rank - 1] < slack
+                assert z not in (low, high) or abs(leads[rank - 1]) < slack
+        for side, level in np.argwhere(np.isinf(inner[row])):
+            scores = refit(1e4 * (2 * side - 1))
+            assert np.sort(scores[:-1])[ranks[level] - 1] >= scores[-1] - 1e-2
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("kind", KINDS)
+def test_sets_and_counts_agree_with_refits(kind, seed):
+    check_against_refits(*problem(kind, seed))
+
+
+@pytest.mark.parametrize("name", ["diabetes", "energy", "wine_red", "gasoline"])
+def test_real_data(load, name):
+    X, y = (part.to_numpy(float)[:200] for part in load(name))
+    X = X[:, ::5] if name == "gasoline" else X
+    check_against_refits(X[1:], y[1:], X[:1], Lasso(1e-3))
+
+
+def test_an_unseen_category_can_accept_every_label():
+    X, y = np.eye(4)[np.arange(18) % 3], np.random.default_rng(0).normal(size=18)
+    outer = certify_lasso(Lasso(0.01), X, y, "absolute").bracket(np.eye(4)[2:], [18], 0.01).outer
+    assert np.isfinite(outer[0]).all() and outer[1, :, 0].tolist() == [-np.inf, np.inf]
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("kind", ["plain", "wide", "one_hot"])
+def test_a_duplicate_row_ties_with_its_twin(kind, seed):
+    X, y, _, model = problem(kind, seed)
+    certificate = certify_lasso(model, X, y, "absolute")
+    outer = certificate.bracket(X, [len(y)], 0.01).outer[..., 0]
+    assert np.all((outer[:, 0] <= y) & (y <= outer[:, 1]))
+    assert certificate.counts(X, y[:, None], True)[1].min() >= 1
+
+
+@pytest.mark.parametrize("option", [{"positive": True}, {"alpha": 0}, {"l1_ratio": 0}])
+def test_options_are_refused_by_name(option):
+    assert next(iter(option)) in lasso_objection(ElasticNet(**option))
+    assert lasso_objection(Lasso()) is None
+
+
+def test_too_many_columns_are_refused():
+    with pytest.raises(ValueError, match="at most 2000 columns"):
+        certify_lasso(Lasso(), np.zeros((3, 2001)), np.zeros(3), "absolute")
