@@ -12,9 +12,24 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.kernel_ridge import KernelRidge
-from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, RidgeCV
+from sklearn.linear_model import (
+    ElasticNet,
+    Lasso,
+    LinearRegression,
+    LogisticRegression,
+    Ridge,
+    RidgeCV,
+)
 
-from . import lad, least_squares, leave_one_out, logistic, thresholds, tuning
+from stablecp.certificates import (
+    lad,
+    lasso,
+    least_squares,
+    leave_one_out,
+    logistic,
+    thresholds,
+    tuning,
+)
 from ..models.kernels import MAX_KERNEL_ROWS, MAX_TUNED_KERNEL_ROWS, check_kernel_rows
 from ..models.lad import LADRidge
 from ..models.robust import HuberRidge, QuantileRidge
@@ -35,6 +50,7 @@ class Family(NamedTuple):
 _RIDGE = Family(
     least_squares.certify_ridge, least_squares.ridge_objection, least_squares.ridge_residuals
 )
+_LASSO = Family(lasso.certify_lasso, lasso.lasso_objection, averaged=True)
 _TUNED = Family(tuning.certify_tuned, None, tuning.tuned_residuals)
 
 FAMILIES: dict[type, Family] = {
@@ -53,6 +69,8 @@ FAMILIES: dict[type, Family] = {
         least_squares.kernel_ridge_residuals,
         MAX_KERNEL_ROWS,
     ),
+    Lasso: _LASSO,
+    ElasticNet: _LASSO,
     HuberRidge: Family(thresholds.certify_clipped),
     QuantileRidge: Family(thresholds.certify_clipped, score="quantile"),
     LADRidge: Family(lad.certify_lad),
