@@ -1,5 +1,6 @@
 """Interruptions, warnings, progress, processes and a real Dask cluster."""
 
+import signal
 import sys
 
 import joblib
@@ -98,6 +99,18 @@ class Counted:
             log.write("arrived\n")
 
 
+@pytest.fixture
+def watchdog():
+    """Fail with a traceback if a cluster stalls, since joblib would wait for ever."""
+    previous = signal.signal(signal.SIGALRM, lambda *_: pytest.fail("the cluster stalled"))
+    signal.alarm(120)
+    yield
+    signal.alarm(0)
+    signal.signal(signal.SIGALRM, previous)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the watchdog needs SIGALRM")
+@pytest.mark.usefixtures("watchdog")
 def test_a_dask_cluster_gives_the_same_and_gets_the_model_once(tmp_path, monkeypatch):
     distributed = pytest.importorskip("dask.distributed")
     monkeypatch.setattr(chunks, "CHUNK_ROWS", 10)
