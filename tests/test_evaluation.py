@@ -10,6 +10,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from stablecp import (
     LADRidge,
+    QuantileRidge,
     SplitConformalClassifier,
     SplitConformalRegressor,
     StableConformalClassifier,
@@ -105,6 +106,13 @@ def test_the_oracle_is_one_refit_with_the_true_label():
         assert np.allclose(ends[row - 29], [fitted[-1] - radii, fitted[-1] + radii])
     with pytest.warns(UserWarning, match="9 rows"):
         assert np.isinf(oracle_interval(Ridge(), X[:8], y[:8], X[8:9], y[8:9])).all()
+
+
+def test_the_quantile_oracle_covers_where_the_p_value_does():
+    model = QuantileRidge(delta=0.5)
+    low, high = oracle_interval(model, X[:30], y[:30], X[30:], y[30:], 0.7).T
+    p = StableConformalRegressor(model).fit(X[:30], y[:30]).predict_pvalue(X[30:], y[30:])
+    assert np.array_equal((low <= y[30:]) & (y[30:] <= high), p > 0.3)
 
 
 def test_the_audit_measures_a_known_move():

@@ -14,10 +14,10 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, is_classifier
 
 from ..certificates.dispatch import refit
-from ..core.bounds import score_ranges, stable_intervals
 from ..core.quantiles import check_scores
 from .levels import find_ranks
 from .pipelines import fit_transform, seeded, unwrap
+from .split import HeldOutIntervals
 from .tables import stack_rows
 from .validation import Table, as_matrix, as_table, as_targets, take_rows
 
@@ -42,7 +42,7 @@ def oracle_interval(
 ) -> np.ndarray:
     """Give each new row's interval from one refit that includes its true label.
 
-    The score is the absolute residual, whatever the model.
+    The score is the absolute residual, or the distance beyond a `QuantileRidge`'s quantiles.
 
     Parameters
     ----------
@@ -63,10 +63,9 @@ def oracle_interval(
     ranks = find_ranks(confidence_level, len(y), "the intervals are infinite")
     ends = []
     for rows, label in zip(_augmented(X, X_new), labels, strict=True):
-        predictions = refit(estimator, rows, np.append(y, label)).predict(rows)
-        unmoved = score_ranges(y, predictions, tau=0.0)
-        ends.append(stable_intervals(unmoved, np.array(ranks.needed, dtype=int))[1])
-    return ranks.spread(np.array(ends), (-np.inf, np.inf))
+        scored = HeldOutIntervals(refit(estimator, rows, np.append(y, label)), X, y)
+        ends.append(scored.bracket(take_rows(rows, slice(len(y), None)), ranks.needed, None).outer)
+    return ranks.spread(np.concatenate(ends), (-np.inf, np.inf))
 
 # %% ../../nbs/estimators/audits.ipynb #405570c4
 class Oracle(BaseEstimator):
