@@ -144,8 +144,8 @@ class RefittedIntervals(Refits):
         """Refit with each label, and count the training rows that score at least as high."""
         counts = np.empty(z.shape, dtype=int)
         for row, column in np.ndindex(z.shape):
-            signed = self.refitter.residuals(self._with_row(X, row), self.y, z[row, column])
-            scores = signed.max(axis=0)
+            rows, label = self._with_row(X, row), float(z[row, column])
+            scores = self.refitter.residuals(rows, self.y, label).max(axis=0)
             counts[row, column] = np.count_nonzero(scores[:-1] >= scores[-1])
         return counts, counts
 
