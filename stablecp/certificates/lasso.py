@@ -32,7 +32,7 @@ class LassoCertificate:
         n_rows, n_columns = X.shape
         if n_columns > MAX_COLUMNS:
             raise ValueError(
-                f"The exact path of {type(model).__name__} takes at most {MAX_COLUMNS} columns, and "
+                f"{type(model).__name__}'s exact path takes at most {MAX_COLUMNS} columns, and "
                 f"X has {n_columns}. Reduce them in a pipeline, or use SplitConformalRegressor."
             )
         self._ones = np.full(int(model.fit_intercept), n_rows**-0.5)

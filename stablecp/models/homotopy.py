@@ -51,15 +51,29 @@ class Homotopy:
     def _times(self, vectors: np.ndarray) -> np.ndarray:
         return vectors @ self.gram + self.rows * np.vecdot(self.rows, vectors)[:, None]
 
-    def _solve(self, vectors: np.ndarray) -> np.ndarray:
-        """Solve on the active columns. A second pass removes the drift of the updated inverse."""
-        solved = self.inverse.apply(vectors * self.active) * self.active
-        left = (vectors - self._times(solved)) * self.active
-        return solved + self.inverse.apply(left) * self.active
+    def _apply(self, vectors: np.ndarray) -> np.ndarray:
+        return self.inverse.apply(vectors * self.active) * self.active
+
+    def _correction(self, vectors: np.ndarray, solved: np.ndarray) -> np.ndarray:
+        """Give what a second pass adds to a solve, to remove the updated inverse's drift."""
+        return self._apply(vectors - self._times(solved))
+
+    def _rates(self) -> np.ndarray:
+        """Solve for the rates, inverting afresh if the updates have lost too many digits."""
+        rate = self._apply(self.drive)
+        correction = self._correction(self.drive, rate)
+        if not np.all(np.vecdot(correction, correction) <= 1e-14 * np.vecdot(rate, rate)):
+            both = self.active[:, :, None] & self.active[:, None, :]
+            grams = self.gram + self.rows[:, :, None] * self.rows[:, None, :]
+            self.inverse = UpdatedInverse(self.gram, len(rate))
+            self.inverse.base = np.linalg.inv(np.where(both, grams, np.eye(len(self.gram)))) * both
+            rate = self._apply(self.drive)
+            correction = self._correction(self.drive, rate)
+        return rate + correction
 
     def aim(self) -> tuple[np.ndarray, np.ndarray]:
         """Give each path's rate, shape (B, q), and how far it keeps that rate, shape (B,)."""
-        self._rate = rate = self._solve(self.drive)
+        self._rate = rate = self._rates()
         self._drift = drift = self.drive - self._times(rate)
         fastest = np.abs(rate).max(axis=1, keepdims=True)
         noise = 1e-13 * (
@@ -101,9 +115,11 @@ class Homotopy:
         border = self.gram[column] + self.rows * self.rows[at][:, None]
         border[leaving] = 0
         border[at] += leaving
-        solved = self._solve(border)
+        solved = self._apply(border)
+        # A leaving column must cancel the inverse's own row exactly, drift and all.
+        solved += self._correction(border, solved) * ~leaving[:, None]
         pivot = np.where(leaving, -solved[at], border[at] - np.vecdot(border, solved))
-        changes = leaving | (pivot > 1e-14 * border[at])
+        changes = leaving | (pivot > 1e-15 * (border[at] + np.vecdot(solved, solved)))
         solved[at] -= ~leaving
         self.inverse.add(solved, np.divide(1, pivot, out=np.zeros(len(pivot)), where=changes))
         self.beta[at] = 0
