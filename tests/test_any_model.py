@@ -94,7 +94,19 @@ def test_pipelines_that_need_the_target(method, model):
     fitted = method(make_pipeline(SelectKBest(f_regression, k=3), model)).fit(X, Y)
     ends = fitted.predict_interval(X[:1] / 2)
     assert 1 < np.ptp(ends) < 30
-    assert (fitted.predict_pvalue(X[:1] / 2, ends + [-1e-3, 1e-3]) <= 0.1).all()
+    # A forest's full set has gaps, so root-finding promises only that its own ends are rejected.
+    beyond = 0 if method is FullConformalRegressor else 1e-9
+    assert (fitted.predict_pvalue(X[:1] / 2, ends + [-beyond, beyond]) <= 0.1).all()
+
+
+def test_root_finding_holds_every_accepted_label_of_its_grid():
+    grid, x = np.linspace(-4, 6, 41), X[:1] / 2
+    full = FullConformalRegressor(RandomForestRegressor(15, random_state=0), grid=grid).fit(X, Y)
+    accepted = grid[full.predict_pvalue(x, [grid])[0] > 0.1]
+    inner, outer = full.predict_bracket(x)
+    assert outer[0, 0] < accepted.min() and accepted.max() < outer[0, 1]
+    assert (full.predict_pvalue(x, inner) > 0.1).all()
+    np.testing.assert_allclose(inner, outer, atol=1e-4)
 
 
 def test_full_ignores_the_order_of_rows_with_a_seeded_forest():

@@ -199,7 +199,8 @@ class FullConformalRegressor(ConformalRegressor):
     method : {"root", "grid", "interpolate"}, default="root"
         "root" assumes that the set is an interval. "grid" assumes that no piece of it hides between
         two rejected labels or beyond the grid. "interpolate" assumes that residuals are linear in
-        the label between a few fits. None clips its search.
+        the label between a few fits. None clips its search. A forest's set can have gaps near its
+        ends, where "root" may stop short: give it a `grid` too, to look beyond them.
     grid : int or array-like, optional
         The labels to try first, or their number, spread over twice the range of y. By default
         there are none for "root", 100 for "grid" and 5 for "interpolate".
