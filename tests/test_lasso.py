@@ -53,8 +53,9 @@ def check_against_refits(X, y, new, model):
                 assert low <= z <= high or leads[rank - 1] < slack
                 assert z not in (low, high) or abs(leads[rank - 1]) < slack
         for side, level in np.argwhere(np.isinf(inner[row])):
-            scores = refit(1e4 * (2 * side - 1))
-            assert np.sort(scores[:-1])[ranks[level] - 1] >= scores[-1] - 1e-2
+            # The set may have gaps, so one far label in it is enough.
+            far = (refit(distance * (2 * side - 1)) for distance in (1e4, 1e6))
+            assert any(np.sort(s[:-1])[ranks[level] - 1] >= s[-1] - 1e-2 for s in far)
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -95,3 +96,10 @@ def test_options_are_refused_by_name(option):
 def test_too_many_columns_are_refused():
     with pytest.raises(ValueError, match="at most 2000 columns"):
         certify_lasso(Lasso(), np.zeros((3, 2001)), np.zeros(3), "absolute")
+
+
+def test_a_long_path_through_collinear_columns_stays_accurate(load):
+    X, y = (part.to_numpy(float) for part in load("gasoline"))
+    bracket = certify_lasso(Lasso(1e-3), X[4:], y[4:], "absolute").bracket(X[:4], [52], 0.01)
+    assert np.isfinite(bracket.outer).all() and not misses_tolerance(bracket, 1e-4).any()
+    check_against_refits(X[4:], y[4:], X[3:4], Lasso(1e-3))

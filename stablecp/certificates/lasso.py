@@ -45,7 +45,8 @@ class LassoCertificate:
         self._scale = 1 / np.where(norms > 0, norms, 1.0)
         design, targets, free = self._embed(X), y - self._centre, np.zeros(len(self._ones))
         self._thresholds = np.append(free, n_rows * model.alpha * model.l1_ratio * self._scale)
-        self._gram = design.T @ design + np.diag(np.append(free, ridge * self._scale**2))
+        self._ridge = np.append(free, ridge * self._scale**2)
+        self._gram = design.T @ design + np.diag(self._ridge)
         self._start = exact_lasso(self._gram, self._thresholds, targets @ design)
         self._size = float(np.linalg.norm(targets))
         self._spectrum = LinearSpectrum(design, False)
@@ -76,6 +77,17 @@ class LassoCertificate:
         unmet = np.sqrt(2 * excess * (np.abs(path.beta).sum(axis=1) + size + ahead))
         return 1e-12 * size + 1e-15 * abs(self._centre) + unmet
 
+    def _rates(self, rate: np.ndarray, drive: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Give the rates of the whitened fit and of the own residual, exactly 0 in a stall.
+
+        The own rate s obeys `s (1 - s) = rate @ gram @ rate`, which near 0 avoids a subtraction.
+        """
+        moves, own_rate = rate @ self._whiten, 1 - np.vecdot(drive, rate)
+        energy = np.vecdot(moves, moves) + rate**2 @ self._ridge
+        own_rate = np.where(own_rate < 1e-6, energy * (1 + energy), own_rate)
+        moving = own_rate > 1e-18
+        return moves * moving[:, None], own_rate * moving
+
     def _trace(self, rows: np.ndarray, last_residual: np.ndarray, labels: np.ndarray) -> Pieces:
         """Follow each row both ways, until past `last_residual` or past `labels`, shape (m, 2)."""
         owner, sign = np.tile(np.arange(len(rows)), 2), np.repeat([-1.0, 1.0], len(rows))
@@ -88,23 +100,21 @@ class LassoCertificate:
         travelled, own, parts = np.zeros(len(owner)), np.zeros(len(owner)), []
         while True:
             rate, lengths = path.aim()
-            own_rate = 1 - np.vecdot(path.drive, rate)
-            stalled = own_rate <= 1e-13 * np.vecdot(np.abs(path.drive), np.abs(rate))
-            own_rate[stalled] = 0  # and then no training residual moves either
+            moves, own_rate = self._rates(rate, path.drive)
             anchor = centre + sign * travelled
             piece = Pieces(
                 owner,
                 np.sort(np.column_stack([anchor, centre + sign * (travelled + lengths)])),
                 anchor,
                 ((path.beta - self._start.beta) @ self._whiten)[:, None],
-                ((sign * ~stalled)[:, None] * rate @ self._whiten)[:, None],
+                (sign[:, None] * moves)[:, None],
                 (sign * own)[:, None],
                 own_rate[:, None],
                 self._error(path, lengths, travelled),
             )
             parts.append(piece.take(lengths > 0))
             travelled = travelled + lengths
-            own = own + own_rate * np.where(stalled, 0, lengths)
+            own = own + own_rate * np.where(own_rate == 0, 0, lengths)
             going = np.isfinite(lengths) & (travelled <= furthest) & (own <= last_residual[owner])
             if not going.any():
                 return concatenate(parts)
