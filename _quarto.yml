@@ -38,6 +38,9 @@ website:
           - core/bounds.ipynb
           - estimators/replace_one.ipynb
           - estimators/audits.ipynb
+          - experiments/conformity.ipynb
+          - experiments/methods.ipynb
+          - experiments/penalty.ipynb
       - section: Exact sets by least squares
         contents:
           - certificates/protocol.ipynb
@@ -48,6 +51,8 @@ website:
           - core/sweep.ipynb
           - models/kernels.ipynb
           - certificates/paths.ipynb
+          - models/homotopy.ipynb
+          - certificates/lasso.ipynb
       - section: Other losses
         contents:
           - models/losses.ipynb
@@ -74,9 +79,12 @@ website:
           - estimators/targets.ipynb
       - section: Guides
         contents:
+          - guides/quickstart.ipynb
+          - guides/choosing.ipynb
           - guides/table.ipynb
           - guides/adaptive.ipynb
           - guides/digits.ipynb
+          - guides/migrating.ipynb
           - guides/large_jobs.ipynb
           - guides/guarantee.ipynb
           - guides/benchmarks.ipynb
