@@ -138,3 +138,9 @@ def test_a_dask_cluster_gives_the_same_and_gets_the_model_once(tmp_path, monkeyp
         with joblib.parallel_config(backend="dask"):
             fitted.predict_interval(new)
     assert 1 <= (tmp_path / "log").read_text().count("arrived") <= 2
+
+
+def test_rows_too_large_to_square_are_refused_by_name():
+    X, y, new = problem("tuned")
+    with pytest.raises(ValueError, match="X has values near 1e100"):
+        make("tuned").fit(X, y).predict_interval(new * 1e200)

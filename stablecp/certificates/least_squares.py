@@ -42,7 +42,7 @@ def swept_hull(
     m, n = rays.shape
     owner = np.concatenate([np.repeat(np.arange(m), n), np.nonzero(split)[0]])
     real = starts <= ends
-    return member_hull(owner[real], starts[real], ends[real], None, np.full(m, need), bounds)
+    return member_hull(owner[real], starts[real], ends[real], np.full(m, need), bounds)
 
 # %% ../../nbs/certificates/least_squares.ipynb #37ba76b5
 class NewRows(NamedTuple):

@@ -187,7 +187,7 @@ def sweep_stretches(
         np.where(overlap, np.maximum(end, other_end), end), np.where(overlap, -np.inf, other_end)
     )
     return member_hull(
-        np.tile(who, 2), starts, ends, None, short, np.column_stack([part.start, part.end])
+        np.tile(who, 2), starts, ends, short, np.column_stack([part.start, part.end])
     )
 
 # %% ../../nbs/certificates/paths.ipynb #f440f370

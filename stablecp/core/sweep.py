@@ -21,24 +21,22 @@ def member_hull(
     owner: np.ndarray,
     starts: np.ndarray,
     ends: np.ndarray,
-    weights: np.ndarray | None,
     need: np.ndarray,
     bounds: np.ndarray,
 ) -> np.ndarray:
     """Give the hull of the points that at least `need` of an owner's closed intervals cover.
 
-    `need` has shape (m,). Only points within `bounds`, shape (m, 2), are considered. An interval
-    counts as many times as its positive weight. The result has shape (m, 2), and NaN if empty.
+    `need` has shape (m,). Only points within `bounds`, shape (m, 2), are considered.
+    The result has shape (m, 2), and NaN if empty.
     """
     size, (least, most) = len(need), bounds.T
-    weights = np.ones(len(owner)) if weights is None else weights
     real = (starts <= ends) & (starts <= most[owner]) & (ends >= least[owner])
     opens, closes = real & (starts > least[owner]), real & (ends < most[owner])
-    first = np.bincount(owner, weights * (real & ~opens), size) - need
+    first = np.bincount(owner, real & ~opens, size) - need
 
     who = np.concatenate([owner[opens], owner[closes]])
     at = np.concatenate([starts[opens], ends[closes]])
-    step = np.concatenate([weights[opens], -weights[closes]])
+    step = np.repeat([1.0, -1.0], [np.count_nonzero(opens), np.count_nonzero(closes)])
     order = np.lexsort((at, who))  # stable, so starts stay ahead of ends
     who, at, step = who[order], at[order], step[order]
     net = np.bincount(who, step, size)

@@ -68,7 +68,7 @@ def as_matrix(X: Table, copy: bool = False) -> np.ndarray:
         X = values if values.dtype.kind in "biuf" else X
     if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "biuf" and X.size:
         matrix = X.astype(np.float64, order="C", copy=copy)
-        if np.isfinite(matrix).all():
+        if _moderate(matrix):
             return matrix
     try:
         X = check_array(X, accept_sparse="csr", dtype=np.float64, copy=copy, input_name="X")
@@ -79,7 +79,15 @@ def as_matrix(X: Table, copy: bool = False) -> np.ndarray:
                 "make_pipeline(SimpleImputer(), model), or drop those rows."
             ) from None
         raise
-    return np.ascontiguousarray(to_dense(X))
+    if not _moderate(matrix := np.ascontiguousarray(to_dense(X))):
+        raise ValueError("X has values near 1e100 or larger, whose products overflow. Rescale it.")
+    return matrix
+
+
+def _moderate(matrix: np.ndarray) -> bool:
+    """Tell, in one pass, that nothing is NaN, infinite or so large that it would overflow."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return bool(np.vdot(matrix, matrix) < 1e200)
 
 
 @contextmanager
