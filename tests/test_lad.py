@@ -124,9 +124,8 @@ def test_the_one_fit_bound_is_attained():
     inner, outer = certificate.bracket(x, [9], None)
     assert outer[0, 0, 0] == pytest.approx(2 * 0.7 - (18 - 0.7))  # the slope is 0.7 to 0.9
     assert inner[0, 0, 0] == pytest.approx(2 * 0.9 - (18 - 0.9))
-    fit = certificate.fit
-    region = fit.enclose(fit.space.embed(x)[0])
-    assert np.allclose(fit.design @ region.moves[0] + region.radius * region.lengths, 0.2)
+    enclosure = certificate._global.bounds[0].enclose(*certificate.basis.embed(x))
+    assert np.allclose(enclosure.reach * certificate._global.bounds[0].norms, 0.2)
 
 
 def test_the_pinned_radius_is_within_four_of_the_error():
@@ -146,10 +145,9 @@ def test_every_region_holds_the_refit(first_gap, fit_intercept):
     refits = [brute_lad.fit(np.vstack([X, x]), np.append(y, 1e3), 0.1, fit_intercept) for x in new]
     moves = np.array([fit.space.coordinates(w, b - fit.centre) - fit.beta for w, b in refits])
     pulls = fit.space.embed(new)[0]
-    regions = [(np.arange(6), fit.enclose(pulls)), *fit.refine(pulls, np.ones(6, bool), first_gap)]
-    for rows, region in regions:
+    for rows, region in list(fit.refine(pulls, np.ones(6, bool), first_gap)):
         errors = np.abs((moves[rows] - region.moves) @ fit.design.T)
-        assert np.all(errors <= region.radius[:, None] * region.lengths + 1e-6)
+        assert np.all(errors <= region.radius[:, None] * fit.norms + 1e-6)
 
 
 @pytest.mark.parametrize("name", ["california", "wine_red"])

@@ -198,8 +198,12 @@ class OneFitBounds:
         predictions: np.ndarray,
         z: np.ndarray,
         rounding: float,
+        or_refine: bool,
     ) -> np.ndarray:
-        """Bound the count at each label of `z`, in an array of shape (2, m, G)."""
+        """Bound the count at each label of `z`, in an array of shape (2, m, G).
+
+        If undecided rows will be refined, those with a wide band are left undecided at once.
+        """
         enclosures, reach = self._enclose(rows, extra)
         owner, labels = np.repeat(np.arange(len(z)), z.shape[1]), z.ravel()
         bounds = np.empty((2, len(labels)), dtype=np.intp)
@@ -210,6 +214,9 @@ class OneFitBounds:
             least, most = score_bound(low, high) - slack, score_bound(high, low) + slack
             for block, near, above in self.selector.near(reach[owner[chunk]], least, most):
                 asked = chunk[block]
+                if or_refine and len(near) > max(2048, len(self.design) // 2):
+                    bounds[:, asked] = [[above], [above + len(near)]]
+                    continue
                 sides = self._sides(enclosures, predictions, owner[asked])
                 pulls = [side.pulls(labels[asked], labels[asked]) for side in sides]
                 scores = self._scores(sides, pulls, near, 1)

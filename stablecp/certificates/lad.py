@@ -6,38 +6,49 @@
 __all__ = ['FIRST_GAP', 'LADCertificate', 'certify_lad']
 
 # %% ../../nbs/certificates/lad.ipynb #37f0350e
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from .curvature import global_bound
+from .enclosure import OneFitBounds
 from .lad_refits import PulledFit, Refits
-from .protocol import Bracket, Certificate, misses_tolerance
+from .protocol import Bracket, Certificate
+from .staged import NewRows, StagedCertificate
 from ..core.selection import Selector, count_at_least, kth_smallest
 from ..models.lad import ROUNDING, LADRidge
+from ..models.losses import ABSOLUTE
 
 # %% ../../nbs/certificates/lad.ipynb #cd181e22
-class LADCertificate:
+class LADCertificate(StagedCertificate):
     """Bounds on the full conformal sets of a fitted `LADRidge`, with the absolute score.
 
-    Inside, a batch of m new rows is 2m pulls: first all with `g = -1`, then all with `g = 1`.
+    To refine, a batch of m new rows is 2m pulls: first all with `g = -1`, then all with `g = 1`.
     Labels are measured outward from the plain prediction, so both ends are alike.
     """
 
     def __init__(self, model: LADRidge, X: np.ndarray, y: np.ndarray) -> None:
-        self.fit = PulledFit(model, X, y)
-        self.row_cost = 12 * len(self.fit.beta) + X.shape[1] + 32
-        self._scores = np.abs(self.fit.residuals)
+        self.fit = fit = PulledFit(model, X, y)
+        self._scores = np.abs(fit.residuals)
         self._sorted = np.sort(self._scores)
         self._selector = Selector(self._ranges)
-        self._size = float(np.linalg.norm(self.fit.beta))
+        self._size = float(np.linalg.norm(fit.beta))
+        rounding = ROUNDING * (abs(fit.centre) + 64 * (fit.spread + self._size * fit.norms.max()))
+        super().__init__(fit.space, fit.beta[None], fit.centre, float(rounding))
+        residuals = y - fit.centre - fit.space.design @ fit.beta
+        bound = global_bound(fit.space, ABSOLUTE, residuals, model.coef_error_)
+        self._global = OneFitBounds(fit.space.design, residuals[None], [ABSOLUTE], [bound])
+
+    def one_fit(self, new: NewRows) -> Iterator[tuple[np.ndarray, OneFitBounds]]:
+        """Give every row the global bound."""
+        yield np.arange(len(new.rows)), self._global
 
     def _ranges(self, reach: float) -> tuple[np.ndarray, np.ndarray]:
         return self._scores - reach * self.fit.norms, self._scores + reach * self.fit.norms
 
-    def _pulls(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _pulls(self, new: NewRows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Give the predictions, the pulls, and each pull's own move outside the span."""
-        rows, extra = self.fit.space.embed(X)
-        return rows @ self.fit.beta + self.fit.centre, np.vstack([-rows, rows]), np.tile(extra, 2)
+        return new.predictions[0], np.vstack([-new.rows, new.rows]), np.tile(new.extra, 2)
 
     def _own_move(self, pulls: np.ndarray, extra: np.ndarray, refits: Refits) -> np.ndarray:
         """Bound, below and above, how far each new row's own fit moves outward."""
@@ -48,38 +59,19 @@ class LADCertificate:
 
     def _score_bounds(self, refits: Refits, block: np.ndarray, rows: np.ndarray) -> np.ndarray:
         scores = np.abs(self.fit.residuals[rows] - refits.moves[block] @ self.fit.design[rows].T)
-        slack = refits.radius[block, None] * refits.lengths[rows]
+        slack = refits.radius[block, None] * self.fit.norms[rows]
         return np.stack([scores - slack, scores + slack])
 
-    def _search(
-        self,
-        pulls: np.ndarray,
-        wanted: np.ndarray,
-        hopeful: np.ndarray,
-        first_gap: float | None,
-        tighten: Callable[[np.ndarray, Refits], np.ndarray],
-    ) -> None:
-        """Hand regions to `tighten`, which flags the pulls that need a better one."""
-        rows = np.flatnonzero(wanted & (hopeful | (first_gap is None)))
-        if len(rows):
-            wanted[rows] = tighten(rows, self.fit.enclose(pulls[rows]))
-        if first_gap is not None:
-            for rows, refits in self.fit.refine(pulls, wanted, first_gap):
-                wanted[rows] = tighten(rows, refits)
-
-    def bracket(
-        self,
-        X: np.ndarray,
-        ranks: Sequence[int],
-        tol: float | None,
-        window: np.ndarray | None = None,
+    def refine_bracket(
+        self, new: NewRows, ranks: Sequence[int], tol: float, window: np.ndarray | None
     ) -> Bracket:
-        """Bracket the set at each rank, as `Certificate.bracket` describes."""
-        centres, pulls, extra = self._pulls(X)
+        """Solve for both ends of each set. One that a window may cut is solved in full."""
+        centres, pulls, extra = self._pulls(new)
         least = np.full((len(pulls), len(ranks)), -np.inf)
-        most = -least
-
-        def tighten(rows: np.ndarray, refits: Refits) -> np.ndarray:
+        most, wanted = -least, np.ones(len(pulls), dtype=bool)
+        tol = 0.99 * tol if window is None or np.isinf(window).all() else 0.0
+        first_gap = FIRST_GAP * tol * self._sorted[min(ranks) - 1]
+        for rows, refits in self.fit.refine(pulls, wanted, first_gap):
             ends = np.repeat(
                 self._own_move(pulls[rows], extra[rows], refits)[..., None], len(ranks), 2
             )
@@ -88,35 +80,23 @@ class LADCertificate:
                     scores = kth_smallest(self._score_bounds(refits, block, band.rows), band.rank)
                     ends[:, block, level] += np.maximum(scores, 0) * _OUTWARD
             least[rows], most[rows] = np.fmax(least[rows], ends[0]), np.fmin(most[rows], ends[1])
-            return ~(most[rows] - least[rows] <= (tol or 0) * least[rows]).all(axis=1)
-
-        allowed = (tol or 0) * self._sorted[min(ranks) - 1]
-        hopeful = self.fit.least_error(pulls) <= allowed + (tol or 0) * extra
-        wanted = np.ones(len(pulls), dtype=bool)
-        self._search(pulls, wanted, hopeful, None if tol is None else FIRST_GAP * allowed, tighten)
-
+            wanted[rows] = ~(most[rows] - least[rows] <= tol * least[rows]).all(axis=1)
         inner, outer = (
-            centres[:, None, None] + np.stack([-ends[: len(X)], ends[len(X) :]], axis=1)
+            centres[:, None, None] + np.stack([-ends[: len(centres)], ends[len(centres) :]], axis=1)
             for ends in (least, most)
         )
-        bracket = _within(inner, outer, window)
-        if window is not None and tol:
-            missed = misses_tolerance(bracket, tol).any(axis=1)
-            if missed.any():
-                closer = self.bracket(X[missed], ranks, 0.0, window[missed])
-                bracket.inner[missed], bracket.outer[missed] = closer
-        return bracket
+        return _within(inner, outer, window)
 
-    def counts(self, X: np.ndarray, z: np.ndarray, refine: bool) -> tuple[np.ndarray, np.ndarray]:
-        """Bound the count at each label, as `Certificate.counts` describes."""
-        centres, pulls, extra = self._pulls(X)
+    def refine_counts(self, new: NewRows, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Solve on the side of each label, until its count is certain."""
+        centres, pulls, extra = self._pulls(new)
         labels = np.vstack([centres[:, None] - z, z - centres[:, None]])
         # A pull moves its own fit outward, so a label behind the exact plain fit counts every row.
         behind = labels <= -self.fit.plain_error(pulls)[:, None]
-        lower = behind * len(self._scores)
-        upper = np.full(labels.shape, len(self._scores))
-
-        def tighten(rows: np.ndarray, refits: Refits) -> np.ndarray:
+        lower, upper = behind * len(self._scores), np.full(labels.shape, len(self._scores))
+        spacing = self._sorted[len(self._sorted) // 2] / labels.shape[1] / len(self._sorted)
+        wanted = np.count_nonzero(~behind, axis=1) > 0
+        for rows, refits in self.fit.refine(pulls, wanted, FIRST_GAP * spacing):
             own = labels[rows] - self._own_move(pulls[rows], extra[rows], refits)[..., None]
             own /= _OUTWARD[..., None]
             found = np.empty(own.shape, dtype=np.intp)
@@ -129,12 +109,7 @@ class LADCertificate:
                 np.fmax(lower[rows], found[0]),
                 np.fmin(upper[rows], found[1]),
             )
-            return (lower[rows] < upper[rows]).any(axis=1)
-
-        spacing = self._sorted[len(self._sorted) // 2] / labels.shape[1] / len(self._sorted)
-        hopeful = self.fit.least_error(pulls) <= spacing
-        wanted = np.count_nonzero(~behind, axis=1) > 0
-        self._search(pulls, wanted, hopeful, FIRST_GAP * spacing if refine else None, tighten)
+            wanted[rows] = (lower[rows] < upper[rows]).any(axis=1)
         return np.minimum(*np.split(lower, 2)), np.minimum(*np.split(upper, 2))
 
 # %% ../../nbs/certificates/lad.ipynb #6362315c
@@ -144,9 +119,6 @@ _OUTWARD = 1 + ROUNDING * np.array([[-4.0], [4.0]])
 
 def _within(inner: np.ndarray, outer: np.ndarray, window: np.ndarray | None) -> Bracket:
     """Cut the brackets of intervals to their windows, and mark the empty ones with NaN."""
-    # The set is never empty, so an outer interval that is a point, to rounding, is the set.
-    point = np.diff(outer, axis=1) <= 1e-12 * np.abs(outer[:, :1])
-    inner = np.where(point, outer.mean(axis=1, keepdims=True), inner)
     for ends in (inner, outer):
         if window is not None:
             np.maximum(ends[:, 0], window[:, :1], out=ends[:, 0])
@@ -167,9 +139,8 @@ class _LoneRow:
         tol: float | None,
         window: np.ndarray | None = None,
     ) -> Bracket:
-        ends = np.array([[-np.inf, np.inf]]) if window is None else window
-        whole = np.broadcast_to(ends[..., None], (len(X), 2, len(ranks)))
-        return Bracket(whole.copy(), whole.copy())
+        whole = Bracket.unknown(len(X), len(ranks)).outer
+        return _within(whole.copy(), whole, window)
 
     def counts(self, X: np.ndarray, z: np.ndarray, refine: bool) -> tuple[np.ndarray, np.ndarray]:
         return np.ones(z.shape, dtype=np.intp), np.ones(z.shape, dtype=np.intp)

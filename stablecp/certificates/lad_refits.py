@@ -32,13 +32,12 @@ class Refits(NamedTuple):
     """Regions that hold a batch of refits.
 
     Refit `b` moves the fit at training row `i` by `design[i] @ moves[b]`, give or take
-    `radius[b] * lengths[i]`, and at its own row likewise, give or take `own_error[b]`. No training
-    row's fit moves by more than `reach[b]` times its norm.
+    `radius[b]` times that row's norm, and at its own row likewise, give or take `own_error[b]`.
+    No training row's fit moves by more than `reach[b]` times its norm.
     """
 
     moves: np.ndarray
     radius: np.ndarray
-    lengths: np.ndarray
     own_error: np.ndarray
     reach: np.ndarray
 
@@ -69,15 +68,9 @@ class PulledFit:
         self.imbalance = space.penalty * self.beta - self.dual @ self.design
         self.spread = typical_size(targets)
         self.error = SlopeError(space)
-        self._lengths = self._own_lengths(self.design)
-        self._stretch = np.max(self._lengths / np.where(self.norms > 0, self.norms, 1.0))
         self._noise = ROUNDING * (1 - np.abs(model.dual_coef_)) @ np.abs(targets)
         self._gap = sign_gap(self.residuals, self.dual)
         self._signed = Selector(self._signed_ranges)
-        self._pulled_gaps = np.full(2, self._gap)
-        if self.fit_intercept:
-            shifts = self._medians(np.zeros((2, len(self.beta))), np.array([-1.0, 1.0]))
-            self._pulled_gaps = sign_gap(self.residuals - shifts[:, None], self.dual)
 
     def _signed_ranges(self, reach: float) -> tuple[np.ndarray, np.ndarray]:
         return self.residuals - reach * self.norms, self.residuals + reach * self.norms
@@ -100,26 +93,11 @@ class PulledFit:
         if self.fit_intercept:
             moves[:, 0] += self._medians(moves, pulls[:, 0]) / self.design[0, 0]
 
-    def _own_lengths(self, pulls: np.ndarray) -> np.ndarray:
-        return self.error.norms(pulls) + self.error.lever
-
     def plain_error(self, pulls: np.ndarray) -> np.ndarray:
         """Bound the error of the plain fit's own prediction at each new row."""
         error = self.error(self._gap + self._noise, self.imbalance)
-        return error * self._own_lengths(pulls) + 1e-9 * (self.spread + abs(self.centre))
-
-    def least_error(self, pulls: np.ndarray) -> np.ndarray:
-        """Give a lower bound on the `own_error` of `enclose`, at little cost."""
-        return self._own_lengths(pulls) ** 2 / 2
-
-    def enclose(self, pulls: np.ndarray) -> Refits:
-        """Enclose the refits with no solve."""
-        gaps = self._pulled_gaps[(pulls[:, :1].sum(axis=1) > 0).astype(int)] + self._noise
-        moves, radius = self.error.ball(gaps, self.imbalance - pulls)
-        self._recentre(moves, pulls)
-        own_error = radius * self._own_lengths(pulls)
-        reach = np.linalg.norm(moves, axis=1) + radius * self._stretch
-        return Refits(moves, radius, self._lengths, own_error, reach)
+        lengths = self.error.norms(pulls) + self.error.lever
+        return error * lengths + 1e-9 * (self.spread + abs(self.centre))
 
     def refine(
         self, pulls: np.ndarray, wanted: np.ndarray, first_gap: float = 0.0
@@ -173,7 +151,7 @@ class PulledFit:
         radius = np.minimum(radius, self.error(gap, imbalance) * self.error.euclidean)
         own_error = radius * np.linalg.norm(pulls, axis=1)
         crossed = (held > freed + self._gap) | (n_iter == max_iter and size < len(self.design))
-        return Refits(moves, radius, self.norms, own_error, distance + radius), crossed
+        return Refits(moves, radius, own_error, distance + radius), crossed
 
     def _held_gap(self, moves: np.ndarray, distance: np.ndarray, size: int) -> np.ndarray:
         """Sum the sign gap of the held rows that each move can reach.

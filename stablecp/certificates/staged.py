@@ -71,10 +71,10 @@ class StagedCertificate(ABC):
         rows, extra = self.basis.embed(X)
         return NewRows(rows, extra, self.betas @ rows.T)
 
-    def _one_fit_counts(self, new: NewRows, z: np.ndarray) -> np.ndarray:
+    def _one_fit_counts(self, new: NewRows, z: np.ndarray, or_refine: bool = False) -> np.ndarray:
         counts = np.empty((2, *z.shape), dtype=np.intp)
         for group, bounds in self.one_fit(new):
-            counts[:, group] = bounds.counts(*new.take(group), z[group], self.rounding)
+            counts[:, group] = bounds.counts(*new.take(group), z[group], self.rounding, or_refine)
         return counts
 
     def _cut(
@@ -121,13 +121,19 @@ class StagedCertificate(ABC):
                 best = tighter(Bracket(inner[rows], outer[rows]), refined)
                 for ends, better in zip((inner, outer), best, strict=True):
                     ends[rows] = np.where(missed[rows, None], better, ends[rows])
+        # A set that is a point, to rounding, has that point as its inner interval.
+        with np.errstate(invalid="ignore"):
+            point = (outer[:, 1:] - outer[:, :1] <= 100 * self.rounding) & ~(
+                inner[:, :1] <= inner[:, 1:]
+            )
+            np.copyto(inner, outer.mean(axis=1, keepdims=True), where=point)
         ulps = outward * 4e-16 * abs(self.centre)
         return Bracket(inner + (self.centre - ulps), outer + (self.centre + ulps))
 
     def counts(self, X: np.ndarray, z: np.ndarray, refine: bool) -> tuple[np.ndarray, np.ndarray]:
         """Bound the count at each label; see `Certificate`."""
         new, z = self._embed(X), z - self.centre
-        lower, upper = self._one_fit_counts(new, z)
+        lower, upper = self._one_fit_counts(new, z, refine)
         if refine and len(rows := np.flatnonzero((lower < upper).any(axis=1))):
             least, most = self.refine_counts(new.take(rows), z[rows])
             lower[rows], upper[rows] = np.maximum(lower[rows], least), np.minimum(upper[rows], most)

@@ -45,11 +45,6 @@ class SlopeError:
         half = (self.norms(imbalance) + np.abs(imbalance) @ self._free) / 2
         return half + np.sqrt(half**2 + gap)
 
-    def ball(self, gap: np.ndarray, imbalance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Give the centre and radius of a smaller ball for the error, by completing the square."""
-        loose = gap + np.abs(imbalance) @ self._free * self(gap, imbalance)
-        return -imbalance * self._inverse / 2, np.sqrt(self.norms(imbalance) ** 2 / 4 + loose)
-
 
 def sign_gap(residuals: np.ndarray, dual: np.ndarray) -> np.ndarray:
     """Sum `|r| - u r` along the last axis."""
