@@ -79,9 +79,10 @@ def online_cp(make: Callable[[], Any]) -> Method:
 
 
 def cvxpy_lad(X: np.ndarray, y: np.ndarray) -> Predict:
-    """Minimise the objective of `LADRidge(alpha=1)` with cvxpy's default solver."""
+    """Minimise the objective of `LADRidge(alpha=1)` with Clarabel, faster here than the default."""
     coef, intercept = cp.Variable(X.shape[1]), cp.Variable()
-    cp.Problem(cp.Minimize(cp.norm1(y - X @ coef - intercept) + cp.sum_squares(coef))).solve()
+    objective = cp.norm1(y - X @ coef - intercept) + cp.sum_squares(coef)
+    cp.Problem(cp.Minimize(objective)).solve(cp.CLARABEL)
     return lambda X_new: X_new @ np.asarray(coef.value) + np.asarray(intercept.value)
 
 

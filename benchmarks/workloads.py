@@ -1,10 +1,11 @@
 """Seeded synthetic problems, and the one shape that every method under test takes."""
 
 from collections.abc import Callable
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn.base import is_classifier
 
 Predict = Callable[[np.ndarray], Any]
 Method = Callable[[np.ndarray, np.ndarray], Predict]
@@ -48,7 +49,7 @@ def ours(estimator: Any) -> Method:
     """Run one of stablecp's conformal estimators."""
 
     def fit(X: np.ndarray, y: np.ndarray) -> Predict:
-        fitted = clone(estimator).fit(X, y)
+        fitted = copy(estimator).fit(X, y)
         return fitted.predict_set if is_classifier(fitted) else fitted.predict_interval
 
     return fit

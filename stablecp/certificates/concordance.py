@@ -47,6 +47,8 @@ class Curvature:
         `root.T @ root` is the inverse of H, where d = (K-1) q.
     scores, sensitivity : ndarrays of shape (n,)
         Each row's score, and the most that it changes for a move of unit length.
+    most_sensitivity : float
+        A bound on the sensitivity of any row of unit length.
     rate : float
         At distance R the Hessian is at least exp(-rate R) H.
     blur : float
@@ -61,6 +63,8 @@ class Curvature:
         self.root, self.blur = _inverse_root(problem.hessian(beta))
         self._gain = float(np.linalg.norm(self.root))
         inverse = (self.root.T @ self.root).reshape(depth, width, depth, width)
+        largest = np.abs(inverse).sum(axis=(2, 3)).max()  # bounds the largest eigenvalue
+        self.most_sensitivity = float(np.sqrt(2 * largest) * (1 + 4 * self.blur + 1e-6))
         self._inverse = inverse.transpose(0, 2, 1, 3).reshape(-1, width)
 
         leads = problem.leads(beta)

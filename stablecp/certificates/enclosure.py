@@ -26,12 +26,13 @@ class Side(NamedTuple):
     prediction: np.ndarray
     enclosure: Enclosure
 
-    def labels(self, residual: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Enclose the last label at which the new row has this residual."""
-        pull, offset = self.loss.pull(residual), self.enclosure.own_offset
-        moves = pull * self.enclosure.least_gain, pull * self.enclosure.most_gain
-        label = self.prediction + residual
-        return label + np.minimum(*moves) - offset, label + np.maximum(*moves) + offset
+    def label(self, residual: np.ndarray, end: int) -> np.ndarray:
+        """Bound the last label with this residual: below for `end` 0, above for 1."""
+        pull, box = self.loss.pull(residual), self.enclosure
+        moves, label = (pull * box.least_gain, pull * box.most_gain), self.prediction + residual
+        if end:
+            return label + np.maximum(*moves) + box.own_offset
+        return label + np.minimum(*moves) - box.own_offset
 
     def pulls(self, first: np.ndarray, last: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Enclose the pull over the labels from `first` to `last`."""
@@ -61,7 +62,7 @@ class Side(NamedTuple):
 
 def last_label(sides: Sequence[Side], score: np.ndarray, end: int) -> np.ndarray:
     """Bound the last label that scores at most `score`: below for `end` 0, above for 1."""
-    return reduce(np.maximum, (side.labels(score)[end] for side in sides))
+    return reduce(np.maximum, [side.label(score, end) for side in sides])
 
 # %% ../../nbs/certificates/enclosure.ipynb #79b73630
 class OneFitBounds:
@@ -75,6 +76,8 @@ class OneFitBounds:
         The plain fits' residuals.
     losses, bounds : sequences of length J
         Each fit's loss and stability bound.
+    least_reach : float
+        Rows of smaller reach share the band of this one.
     """
 
     def __init__(
@@ -83,7 +86,9 @@ class OneFitBounds:
         residuals: np.ndarray,
         losses: Sequence[ClippedLoss],
         bounds: Sequence[Bound],
+        least_reach: float = 0.0,
     ) -> None:
+        self.least_reach = least_reach
         self.design, self.residuals, self.losses, self.bounds = design, residuals, losses, bounds
         self.selector = Selector(self._ranges)
 
@@ -94,7 +99,8 @@ class OneFitBounds:
 
     def _enclose(self, rows: np.ndarray, extra: np.ndarray) -> tuple[list[Enclosure], np.ndarray]:
         enclosures = [bound.enclose(rows, extra) for bound in self.bounds]
-        return enclosures, reduce(np.maximum, (enclosure.reach for enclosure in enclosures))
+        reach = reduce(np.maximum, (enclosure.reach for enclosure in enclosures))
+        return enclosures, np.maximum(reach, self.least_reach)
 
     def _sides(
         self, enclosures: Sequence[Enclosure], predictions: np.ndarray, rows: np.ndarray
@@ -124,6 +130,8 @@ class OneFitBounds:
                 doubt += np.abs(moves) * ((most - least) / 2)[:, None]
             moves *= (-sign * (least + most) / 2)[:, None]
             moves += residuals[band]
+            if len(sides) == 1:  # the score is the residual's size
+                return np.abs(moves, out=moves) - doubt, np.add(moves, doubt, out=doubt)
             lows.append(moves - doubt)
             highs.append(np.add(moves, doubt, out=doubt))
         return score_bound(lows, highs), score_bound(highs, lows)

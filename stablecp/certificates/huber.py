@@ -31,6 +31,8 @@ class ClippedCertificate(StagedCertificate):
         super().__init__(basis, betas, fits[0].centre, max(fit.rounding for fit in fits))
         self.fits, self.tracers = fits, [PathTracer(fit) for fit in fits]
         self.scores = PathScores(basis.design, np.array([fit.residuals for fit in fits]))
+        # Rungs below that of a typical training row would cost more to build than they gain.
+        self._lowest = int(np.quantile(self._first_steps(basis.design[:1024]), 0.7, method="lower"))
         self._rungs: dict[int, OneFitBounds | None] = {}
 
     def _rung(self, step: int) -> OneFitBounds | None:
@@ -44,17 +46,21 @@ class ClippedCertificate(StagedCertificate):
                 else:
                     return self._rungs.setdefault(step, None)
             losses = [fit.loss for fit in self.fits]
+            least = 0.99 * ladder_reach(step) if step < GLOBAL else 0.0
             self._rungs[step] = OneFitBounds(
-                self.basis.design, self.scores.residuals, losses, bounds
+                self.basis.design, self.scores.residuals, losses, bounds, least
             )
         return self._rungs[step]
 
+    def _first_steps(self, rows: np.ndarray) -> np.ndarray:
+        reach = [
+            tracer.fit.loss.strongest * lengths(rows, tracer.inverse) for tracer in self.tracers
+        ]
+        return ladder_steps(1.05 * np.max(reach, axis=0))
+
     def one_fit(self, new: NewRows) -> Iterator[tuple[np.ndarray, OneFitBounds]]:
         """Yield the rows of each rung."""
-        reach = [
-            tracer.fit.loss.strongest * lengths(new.rows, tracer.inverse) for tracer in self.tracers
-        ]
-        steps = ladder_steps(1.05 * np.max(reach, axis=0))
+        steps = np.maximum(self._first_steps(new.rows), self._lowest)
         while (step := int(steps.min(initial=GLOBAL + 1))) <= GLOBAL:
             if (rung := self._rung(step)) is None:  # then no higher rung exists either
                 steps[steps < GLOBAL] = GLOBAL

@@ -238,11 +238,16 @@ class PathScores:
     def _hull(self, pieces: Pieces, parts: Stretches, rank: int, size: int) -> np.ndarray:
         owner, anchor = pieces.owner[parts.source], pieces.anchor[parts.source]
         shift, rate = pieces.shift[parts.source], pieces.rate[parts.source]
-        ends = (shift + along[:, None, None] * rate for along in (parts.start, parts.end))
-        reach = np.sqrt(reduce(np.maximum, (np.vecdot(end, end) for end in ends)).max(axis=1))
+        farthest = np.maximum(-parts.start, parts.end)[:, None]
+        sizes, speeds = np.sqrt(np.vecdot(shift, shift)), np.sqrt(np.vecdot(rate, rate))
+        reach = (sizes + farthest * speeds).max(axis=1)
         floor, ceiling = np.empty((2, len(owner)))
+        still = ~speeds.any(axis=1)
         for rows, band in self.selector.bands(reach, rank):
             floor[rows], ceiling[rows] = band.floor, band.ceiling
+            if len(rows := rows[still[rows]]):  # where the fit stands still, so does the k-th score
+                moved = self._moves(shift[rows], band.rows) + self.residuals[:, None, band.rows]
+                floor[rows] = ceiling[rows] = kth_smallest(score_bound(moved, moved), band.rank)
 
         start, end = parts.below(floor)
         sure = start <= end

@@ -37,9 +37,11 @@ class Walkers:
     up: np.ndarray  # how far each working residual can rise within its zone
     down: np.ndarray
 
-    def take(self, rows: np.ndarray) -> "Walkers":
-        """Select some walkers."""
-        return Walkers(**{name: field[rows] for name, field in vars(self).items()})
+    def take(self, rows: np.ndarray, watching: bool = True) -> "Walkers":
+        """Select some walkers, and unless `watching`, drop their state for each working row."""
+        *fields, zone, up, down = vars(self).values()
+        watched = (field[rows if watching else rows[:0]] for field in (zone, up, down))
+        return Walkers(*(field.take(rows, axis=0) for field in fields), *watched)
 
 
 class Walk:
@@ -140,31 +142,29 @@ class Walk:
         inverse.add(solved, weight)
         walkers.solved += solved * (weight * np.einsum("mq,mq->m", solved, walkers.row))[:, None]
 
-    def _finish(self, walkers: Walkers, corrections: np.ndarray) -> tuple[list[Pieces], np.ndarray]:
-        """Give the last pieces of walkers whose pull is capped, and their errors."""
-        loss, size = self.fit.loss, len(walkers.index)
-        room = np.zeros(size)
+    def _finish(self, walkers: Walkers) -> tuple[list[Pieces], np.ndarray]:
+        """Give the last pieces of walkers whose pull is capped, and flag those that get lost."""
+        size, pieces = len(walkers.index), []
+        room, half = np.zeros(size), np.full(size, 0.5)
         if self.lift.any() and not self.steady[0, 0]:  # else some inlier holds the intercept
             residuals = self.residuals - walkers.shift @ self.design.T
             for sign in (1, -1):
                 rows = walkers.sign == sign
-                room[rows] = headroom(sign * residuals[rows], loss.facing(sign), self.tie)
-        free = walkers.take(np.flatnonzero(room))
-        pieces = [
-            _piece(
-                free,
-                np.tile(self.lift / 2, (len(free.index), 1)),
-                np.full(len(free.index), 0.5),
-                room[room > 0],
+                room[rows] = headroom(sign * residuals[rows], self.fit.loss.facing(sign), self.tie)
+        endless = room == np.inf
+        if room.any():
+            pieces.append(
+                _piece(walkers, np.tile(self.lift / 2, (size, 1)), half, room).take(room > 0)
             )
-        ]
-        endless, room = room == np.inf, np.where(room == np.inf, 0.0, room)
-        _advance(walkers, self.lift / 2, np.full(size, 0.5), room)
+            _advance(walkers, self.lift / 2, half, np.where(endless, 0.0, room))
         rays = _piece(walkers, np.zeros_like(walkers.shift), np.ones(size), np.full(size, np.inf))
-        lost = (np.sqrt(np.vecdot(walkers.shift, walkers.shift)) > self.radius) | endless & (
-            self.radius < np.inf
-        )
-        return [*pieces, rays.take(np.flatnonzero(~endless))], np.where(lost, np.inf, corrections)
+        return [*pieces, rays.take(~endless)], self._lost(walkers, endless)
+
+    def _lost(self, walkers: Walkers, endless: np.ndarray) -> np.ndarray:
+        """Flag the walkers that leave the radius within which the watched rows are enough."""
+        if self.radius == np.inf:
+            return np.zeros(len(endless), dtype=bool)
+        return endless | (np.vecdot(walkers.shift, walkers.shift) > self.radius**2)
 
     def _errors(self, walkers: Walkers, inverse: UpdatedInverse) -> np.ndarray:
         """Bound the error in any fit by the Newton step that the remaining gradient calls for."""
@@ -189,11 +189,12 @@ class Walk:
             UpdatedInverse(self.tracer.inverse, len(rows)),
         )
         pieces: list[Pieces] = []
-        errors = np.full(len(rows), np.inf)
+        errors, arrived = np.full(len(rows), np.inf), []
         for _ in range(100 + 20 * len(self.design)):
             rate, own_rate = self._rates(walkers)
             speed = (rate * -walkers.sign[:, None]) @ self.design.T
-            closing = np.maximum(speed / walkers.up, -speed / walkers.down)
+            closing, falling = speed / walkers.up, speed / walkers.down
+            np.maximum(closing, np.negative(falling, out=falling), out=closing)
             crossing = closing.argmax(axis=1)
             at = np.arange(len(crossing)), crossing
             with np.errstate(divide="ignore", invalid="ignore"):
@@ -208,23 +209,22 @@ class Walk:
             length[endless] = 0.0
             _advance(walkers, rate, own_rate, length)
             speed *= length[:, None]
-            np.maximum(walkers.up - speed, self.tiny, out=walkers.up)
-            np.maximum(walkers.down + speed, self.tiny, out=walkers.down)
+            for room, move in (walkers.up, np.subtract), (walkers.down, np.add):
+                np.maximum(move(room, speed, out=room), self.tiny, out=room)
             rising, capped = speed[at] > 0, (to_cap <= to_knot) & ~endless
-            lost = (np.vecdot(walkers.shift, walkers.shift) > self.radius**2) | endless & (
-                self.radius < np.inf
-            )
+            lost = self._lost(walkers, endless)
             done = capped | endless | lost
             if self.tracer.thin:
                 piece.error[:] = self._errors(walkers, inverse)
             if done.any():
                 ended = np.flatnonzero(done & ~lost)
-                errors[walkers.index[ended]] = self._errors(
-                    walkers.take(ended), inverse.take(ended)
+                some = walkers.take(ended, watching=walkers.delicate.any())
+                errors[some.index] = (
+                    piece.error[ended]
+                    if self.tracer.thin
+                    else self._errors(some, inverse.take(ended))
                 )
-                last = walkers.take(np.flatnonzero(capped & ~lost))
-                more, errors[last.index] = self._finish(last, errors[last.index])
-                pieces += more
+                arrived.append(walkers.take(np.flatnonzero(capped & ~lost), watching=False))
                 if not len(going := np.flatnonzero(~done)):
                     break
                 walkers, inverse, crossing, rising = (
@@ -234,6 +234,13 @@ class Walk:
                     rising[going],
                 )
             self._cross(walkers, inverse, crossing, rising)
+        if arrived:
+            last = Walkers(
+                *map(np.concatenate, zip(*(vars(some).values() for some in arrived), strict=True))
+            )
+            more, lost = self._finish(last)
+            errors[last.index[lost]] = np.inf
+            pieces += more
         path = concatenate(pieces)
         return path._replace(
             error=np.where(np.isinf(path.error), errors[path.owner], path.error)
@@ -295,4 +302,4 @@ class PathTracer:
                 radius[group[lost]] = 4 * walk.radius
                 again.append(group[lost])
             pending = np.concatenate(again)
-        return concatenate(parts), failed.reshape(2, -1).any(axis=0)
+        return concatenate(parts), np.logical_or(*failed.reshape(2, -1))

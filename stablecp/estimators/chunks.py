@@ -65,8 +65,9 @@ CHUNK_ROWS = 2**14
 
 def chunk_size(row_cost: int, n_rows: int, n_jobs: int | None = None) -> int:
     """Give the rows in a chunk, if each takes `row_cost` floats of working memory."""
+    most = CHUNK_ROWS * max(32 // max(row_cost, 1), 1)  # the cache holds more of the cheapest rows
     share = -(-n_rows // effective_n_jobs(n_jobs)) if n_rows > 1 else 1
-    return max(1, min(CHUNK_FLOATS // max(row_cost, 1), CHUNK_ROWS, share))
+    return max(1, min(CHUNK_FLOATS // max(row_cost, 1), most, share))
 
 
 def map_chunks(

@@ -35,7 +35,7 @@ def flag_loose(bracket: Bracket, tol: float | None, refine: bool) -> np.ndarray:
         if refine:
             rounding = 1e-9 * np.where(np.isfinite(outer), np.abs(outer), 0.0).max(axis=1)
             missed &= (inner[:, 1] > inner[:, 0]) & (widths > rounding)
-    return missed.any(axis=1)
+    return np.logical_or.reduce(missed, axis=1)
 
 
 def ask_bracket(

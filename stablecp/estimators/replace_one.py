@@ -12,12 +12,13 @@ from typing import Any
 
 import numpy as np
 
+from ..certificates.dispatch import fit_clone
 from ..certificates.protocol import Bracket
 from ..core.bounds import ScoreRanges, count_bounds, score_ranges, stable_intervals
 from ..core.stability import huber_bound, lad_bound, slope_bound_objection
 from .base import ConformalRegressor
 from .chunks import CHUNK_FLOATS
-from .pipelines import fit_clone, fit_procedure, seeded, unwrap
+from .pipelines import fit_procedure, seeded, unwrap
 from .scores import check_predictions, regressor_or_default
 from .targets import target_scale
 from .validation import Table

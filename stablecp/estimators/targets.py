@@ -78,7 +78,7 @@ class TargetScale:
         low, high = self.range
         beyond = ((outer[:, 0] < low) | (outer[:, 1] > high)).any(axis=1)
         if beyond.any():
-            window = np.tile(self.range, (np.count_nonzero(beyond), 1))
+            window = np.tile(self.range, (int(beyond.sum()), 1))
             inner[beyond], outer[beyond] = certificate.bracket(X[beyond], ranks, tol, window)
         for ends in (inner, outer):
             outside = (ends[:, 1:] < low) | (ends[:, :1] > high)

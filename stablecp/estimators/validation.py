@@ -56,6 +56,8 @@ def _holds_numbers(column: Table) -> bool:
 
 def take_rows(X: Table, rows: slice | np.ndarray) -> Table:
     """Give the rows of a table at a slice or at an array of positions."""
+    if isinstance(X, np.ndarray) and not isinstance(rows, slice) and X.flags.c_contiguous:
+        return X.take(rows, axis=0)
     if isinstance(X, np.ndarray) or sparse.issparse(X):
         return X[rows]
     return _safe_indexing(X, rows)
