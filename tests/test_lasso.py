@@ -64,6 +64,16 @@ def test_sets_and_counts_agree_with_refits(kind, seed):
     check_against_refits(*problem(kind, seed))
 
 
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("kind", ["wide", "tied_columns", "integers", "one_hot"])
+def test_far_more_columns_than_rows(kind, seed):
+    X, y, new, model = problem(kind, seed)
+    rows = np.vstack([X, new])
+    noise = np.random.default_rng(seed).normal(size=(len(rows), 90))
+    rows = np.hstack([rows, noise if kind == "wide" else noise.round()])
+    check_against_refits(rows[: len(y)], y, rows[len(y) :], model)
+
+
 @pytest.mark.parametrize("name", ["diabetes", "energy", "wine_red", "gasoline"])
 def test_real_data(load, name):
     X, y = (part.to_numpy(float)[:200] for part in load(name))

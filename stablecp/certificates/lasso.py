@@ -13,6 +13,7 @@ from sklearn.linear_model import ElasticNet
 
 from .paths import PathScores, Pieces, concatenate
 from .protocol import Bracket
+from .windows import over_positive
 from ..core.selection import kth_smallest, ladder_groups, ladder_reach
 from ..models.homotopy import Homotopy, exact_lasso
 from ..models.spectral import LinearSpectrum
@@ -52,7 +53,9 @@ class LassoCertificate:
         self._spectrum = LinearSpectrum(design, False)
         self._whiten = self._spectrum.right * self._spectrum.singular
         self._scores = PathScores(self._spectrum.left, (targets - design @ self._start.beta)[None])
-        self.row_cost = 8 * len(self._gram) * (len(self._gram) + 4)
+        width = len(self._gram)
+        self._few = not ridge and width > max(2 * n_rows, 64)
+        self.row_cost = 8 * width * ((n_rows if self._few else width) + 4)
 
     def _embed(self, X: np.ndarray) -> np.ndarray:
         return np.hstack([np.tile(self._ones, (len(X), 1)), (X - self._mean) * self._scale])
@@ -63,8 +66,7 @@ class LassoCertificate:
         reach = np.linalg.norm(coords / self._spectrum.singular, axis=1)
         scores, limits = np.abs(self._scores.residuals[0]), np.empty(len(rows))
         for step, group in ladder_groups(reach):
-            room = 1 - ladder_reach(step) * self._scores.norms
-            passed = np.divide(scores, room, out=np.full(len(room), np.inf), where=room > 0)
+            passed = over_positive(scores, 1 - ladder_reach(step) * self._scores.norms)
             limits[group] = kth_smallest(passed, rank)
         return np.where(outside > 0, np.inf, limits + 1e-6 * (limits + self._size))
 
@@ -93,14 +95,23 @@ class LassoCertificate:
         owner, sign = np.tile(np.arange(len(rows)), 2), np.repeat([-1.0, 1.0], len(rows))
         centre = (rows @ self._start.beta + self._centre)[owner]
         furthest = np.maximum(sign * (labels.T.ravel() - centre), 0)
-        furthest += 1e-9 * (furthest + np.abs(centre))
+        furthest += 1e-9 * (furthest + np.abs(centre) + self._size)
         path = Homotopy(
-            self._gram, self._thresholds, self._start, rows[owner], sign[:, None] * rows[owner]
+            self._gram,
+            self._thresholds,
+            self._start,
+            rows[owner],
+            sign[:, None] * rows[owner],
+            self._few,
         )
         travelled, own, parts = np.zeros(len(owner)), np.zeros(len(owner)), []
         while True:
             rate, lengths = path.aim()
             moves, own_rate = self._rates(rate, path.drive)
+            # A piece that runs past the stop is cut there, or its band would be needlessly wide.
+            enough = over_positive(last_residual[owner] - own, own_rate)
+            enough = 1.001 * np.minimum(enough, furthest - travelled) + 1e-300
+            going, lengths = lengths < enough, np.minimum(lengths, enough)
             anchor = centre + sign * travelled
             piece = Pieces(
                 owner,
@@ -115,7 +126,7 @@ class LassoCertificate:
             parts.append(piece.take(lengths > 0))
             travelled = travelled + lengths
             own = own + own_rate * np.where(own_rate == 0, 0, lengths)
-            going = np.isfinite(lengths) & (travelled <= furthest) & (own <= last_residual[owner])
+            going &= (travelled <= furthest) & (own <= last_residual[owner])
             if not going.any():
                 return concatenate(parts)
             path.advance(lengths, going)

@@ -218,7 +218,7 @@ class Walk:
                 piece.error[:] = self._errors(walkers, inverse)
             if done.any():
                 ended = np.flatnonzero(done & ~lost)
-                some = walkers.take(ended, watching=walkers.delicate.any())
+                some = walkers.take(ended, watching=bool(walkers.delicate.any()))
                 errors[some.index] = (
                     piece.error[ended]
                     if self.tracer.thin

@@ -9,6 +9,7 @@ __all__ = ['Optimum', 'Homotopy', 'exact_lasso']
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from ..core.updates import UpdatedInverse
 
@@ -27,6 +28,7 @@ class Homotopy:
 
     Path `b` has the matrix `gram + outer(rows[b], rows[b])`, and its linear term moves along
     `drive[b]`. A column with a threshold of zero is always active. Call `aim`, then `advance`.
+    If only `few` of the columns can be active at once, solving afresh beats updating an inverse.
     """
 
     def __init__(
@@ -36,6 +38,7 @@ class Homotopy:
         start: Optimum,
         rows: np.ndarray,
         drive: np.ndarray,
+        few: bool = False,
     ) -> None:
         self.gram, self.thresholds, self.rows, self.drive = gram, thresholds, rows, drive
         self.beta, self.correlations, self.active = (
@@ -43,20 +46,32 @@ class Homotopy:
         )
         self.spanned = np.zeros_like(self.active)
         self.signs = np.sign(self.correlations) * (thresholds > 0)
-        self.inverse = UpdatedInverse(start.inverse, len(rows))
-        solved = rows @ start.inverse
-        self.inverse.add(solved, -1 / (1 + np.vecdot(solved, rows)))
+        self.inverse: UpdatedInverse | None = None
+        if not few:
+            self.inverse, solved = UpdatedInverse(start.inverse, len(rows)), rows @ start.inverse
+            self.inverse.add(solved, -1 / (1 + np.vecdot(solved, rows)))
         self._steps_left = 1000 + 100 * len(gram)
 
     def _times(self, vectors: np.ndarray) -> np.ndarray:
-        return vectors @ self.gram + self.rows * np.vecdot(self.rows, vectors)[:, None]
+        used = slice(None) if self.inverse else np.flatnonzero(self.active.any(axis=0))
+        product = vectors[:, used] @ self.gram[used]
+        return product + self.rows * np.vecdot(self.rows, vectors)[:, None]
 
     def _apply(self, vectors: np.ndarray) -> np.ndarray:
-        return self.inverse.apply(vectors * self.active) * self.active
+        if self.inverse:
+            return self.inverse.apply(vectors * self.active) * self.active
+        solved = np.zeros_like(vectors)
+        for out, vector, row, active in zip(solved, vectors, self.rows, self.active, strict=True):
+            if len(used := np.flatnonzero(active)):
+                block = self.gram.take(used[:, None] * len(row) + used) + np.outer(
+                    row[used], row[used]
+                )
+                out[used] = lapack.dgesv(block, vector[used], overwrite_a=True)[2]
+        return solved
 
     def _correction(self, vectors: np.ndarray, solved: np.ndarray) -> np.ndarray:
         """Give what a second pass adds to a solve, to remove the updated inverse's drift."""
-        return self._apply(vectors - self._times(solved))
+        return self._apply(vectors - self._times(solved)) if self.inverse else 0 * solved
 
     def _rates(self) -> np.ndarray:
         """Solve for the rates, inverting afresh if the updates have lost too many digits."""
@@ -108,7 +123,8 @@ class Homotopy:
                 self.signs[going],
             )
             self.active, self.spanned = self.active[going], self.spanned[going]
-            self.inverse.keep(going)
+            if self.inverse:
+                self.inverse.keep(going)
 
         at = np.arange(len(column)), column
         leaving = self.active[at]
@@ -121,7 +137,8 @@ class Homotopy:
         pivot = np.where(leaving, -solved[at], border[at] - np.vecdot(border, solved))
         changes = leaving | (pivot > 1e-15 * (border[at] + np.vecdot(solved, solved)))
         solved[at] -= ~leaving
-        self.inverse.add(solved, np.divide(1, pivot, out=np.zeros(len(pivot)), where=changes))
+        if self.inverse:
+            self.inverse.add(solved, np.divide(1, pivot, out=np.zeros(len(pivot)), where=changes))
         self.beta[at] = 0
         self.active[at] ^= changes
         self.spanned[leaving] = False
