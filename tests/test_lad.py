@@ -117,6 +117,14 @@ def test_a_loose_fit_warns_and_its_error_is_allowed_for(monkeypatch, sought, fit
         check_against_refits(X, y, new, 30.0, fit_intercept)
 
 
+@pytest.mark.parametrize("n", [19, 3000])
+def test_raw_columns_meet_the_tolerance_in_every_row(load, n):
+    X, y = (part.to_numpy(float) for part in load("california"))
+    certificate = certify_lad(LADRidge().fit(X[:n], y[:n]), X[:n], y[:n], "absolute")
+    bracket = certificate.bracket(X[-1000:], [round(0.9 * (n + 1))], 0.01)
+    assert not misses_tolerance(bracket, 0.01).any()
+
+
 def test_the_one_fit_bound_is_attained():
     # No residual changes sign, so the refit moves by the ball's whole diameter.
     X, y, x = np.ones((9, 1)), np.arange(10.0, 19.0), np.array([[2.0]])

@@ -65,13 +65,12 @@ class LADCertificate(StagedCertificate):
     def refine_bracket(
         self, new: NewRows, ranks: Sequence[int], tol: float, window: np.ndarray | None
     ) -> Bracket:
-        """Solve for both ends of each set. One that a window may cut is solved in full."""
+        """Solve for both ends of each set."""
         centres, pulls, extra = self._pulls(new)
         least = np.full((len(pulls), len(ranks)), -np.inf)
         most, wanted = -least, np.ones(len(pulls), dtype=bool)
-        tol = 0.99 * tol if window is None or np.isinf(window).all() else 0.0
-        first_gap = FIRST_GAP * tol * self._sorted[min(ranks) - 1]
-        for rows, refits in self.fit.refine(pulls, wanted, first_gap):
+        # Solving in full costs two or three steps more, and makes the result one for any batch.
+        for rows, refits in self.fit.refine(pulls, wanted):
             ends = np.repeat(
                 self._own_move(pulls[rows], extra[rows], refits)[..., None], len(ranks), 2
             )
@@ -80,7 +79,7 @@ class LADCertificate(StagedCertificate):
                     scores = kth_smallest(self._score_bounds(refits, block, band.rows), band.rank)
                     ends[:, block, level] += np.maximum(scores, 0) * _OUTWARD
             least[rows], most[rows] = np.fmax(least[rows], ends[0]), np.fmin(most[rows], ends[1])
-            wanted[rows] = ~(most[rows] - least[rows] <= tol * least[rows]).all(axis=1)
+            wanted[rows] = ~(most[rows] - least[rows] <= 1e-7 * least[rows]).all(axis=1)
         inner, outer = (
             centres[:, None, None] + np.stack([-ends[: len(centres)], ends[len(centres) :]], axis=1)
             for ends in (least, most)

@@ -21,11 +21,19 @@ def pinned_radius(
     gram: Gram, penalty: np.ndarray, dual: np.ndarray, gap: np.ndarray, imbalance: np.ndarray
 ) -> np.ndarray:
     """Bound each solve's Euclidean error by the rows that pin it. Infinite where too few do."""
-    eigenvalues = np.linalg.eigvalsh(gram((1 - np.abs(dual)) ** 2, 4 * gap[:, None] * penalty))
-    least = eigenvalues.min(axis=1, initial=np.inf) - 1e-13 * eigenvalues.sum(axis=1)
-    firmness = np.sqrt(np.maximum(least, 0))
-    pinned = np.linalg.norm(imbalance, axis=1) < firmness / 2
-    return np.divide(4 * gap, firmness, out=np.full(len(gap), np.inf), where=pinned)
+    radius, rows = np.full(len(gap), np.inf), np.arange(len(gap))
+    for factor in 4 * 30.0 ** np.arange(7):
+        level = factor * gap[rows]
+        eigenvalues = np.linalg.eigvalsh(
+            gram((1 - np.abs(dual[rows])) ** 2, level[:, None] * penalty)
+        )
+        least = eigenvalues.min(axis=1, initial=np.inf) - 1e-13 * eigenvalues.sum(axis=1)
+        firmness = np.sqrt(np.maximum(least, 0))
+        pinned = np.linalg.norm(imbalance[rows], axis=1) < firmness / 2
+        radius[rows[pinned]] = level[pinned] / firmness[pinned]
+        if not len(rows := rows[~pinned]):
+            break
+    return radius
 
 
 class Refits(NamedTuple):

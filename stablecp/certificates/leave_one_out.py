@@ -67,10 +67,11 @@ class LeaveOneOutCertificate(UnionCertificate):
             np.minimum(inner, outward * found.inner, out=inner)
             np.maximum(outer, outward * found.outer, out=outer)
         bracket = Bracket(outward * inner, outward * outer)
-        unsure = misses_tolerance(bracket, tol).any(axis=1)
-        rows = np.flatnonzero(unsure | lightest.may_have_gaps(lightest.smoother.embed(X)[2]))
-        if len(rows):
-            bracket.inner[rows], bracket.outer[rows] = super().bracket(X[rows], ranks, tol)
+        unsure = misses_tolerance(bracket, tol)
+        unsure[lightest.may_have_gaps(lightest.smoother.embed(X)[2])] = True
+        if len(rows := np.flatnonzero(unsure.any(axis=1))):
+            for ends, exact in zip(bracket, super().bracket(X[rows], ranks, tol), strict=True):
+                ends[rows] = np.where(unsure[rows, None], exact, ends[rows])
         return bracket
 
 # %% ../../nbs/certificates/leave_one_out.ipynb #dcb06db2
