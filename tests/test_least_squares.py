@@ -250,3 +250,14 @@ def test_kernel_limits():
         certify_kernel_ridge(KernelRidge(), X, X[:, 0], "absolute")
     with pytest.raises(ValueError, match="Raise alpha"):
         certify_kernel_ridge(KernelRidge(), 1e9 * X[:20], X[:20, 0], "absolute")
+
+
+@pytest.mark.parametrize("score", ["absolute", "studentized"])
+def test_a_large_batch_gives_what_single_rows_do(score):
+    rng = np.random.default_rng(0)
+    X, new = rng.normal(size=(3000, 4)), rng.normal(size=(5000, 4))
+    y = X[:, 0] + rng.normal(size=3000)
+    certificate = certify_ridge(Ridge(), X, y, score)
+    ranks = [1500, 2701, 3000]
+    alone = np.vstack([certificate.bracket(x[None], ranks, 0.01).outer for x in new[::50]])
+    assert np.allclose(certificate.bracket(new, ranks, 0.01).outer[::50], alone, rtol=1e-12)

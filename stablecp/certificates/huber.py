@@ -79,7 +79,7 @@ class ClippedCertificate(StagedCertificate):
     def _paths(self, new: NewRows) -> Iterator[tuple[np.ndarray, Pieces]]:
         """Yield blocks of rows with their paths, leaving out any whose walk failed."""
         n, q = self.basis.design.shape
-        size = max(2**21 // (4 * q * q + 2 * min(n, 50 * q) + 200), 1)
+        size = max(2**22 // (4 * q * q + 2 * min(n, 50 * q) + 200), 1)
         for rows in np.array_split(np.arange(len(new.rows)), -(-len(new.rows) // size)):
             paths, failed = zip(
                 *(

@@ -17,7 +17,7 @@ from sklearn.linear_model import LinearRegression, Ridge
 
 from .limits import InverseLimits
 from .protocol import Bracket
-from ..core.selection import Selector, blocks, count_at_least, kth_smallest
+from ..core.selection import Selector, blocks, count_at_least, kth_by_network, kth_smallest
 from ..core.sweep import member_hull
 from ..models.kernels import KernelSmoother, kernel_objection
 from ..models.smoothers import PathSmoother, RidgePath, Smoother, ridge_smoother
@@ -135,8 +135,14 @@ class LeastSquaresCertificate:
             for block, band in self._selector.bands(new.reach, self.n + 1 - rank):
                 if band is not last:
                     last, factor = band, self._limits.factor(band.rows)
-                limits = self._limits.at(new.rows.take(block, axis=0) @ factor, band.rows)
-                ends[0, level][block], ends[1, level][block] = kth_smallest(limits, band.rank)
+                rows = new.rows.take(block, axis=0)
+                if len(band.rows) <= 20 and len(block) >= 512:
+                    found = kth_by_network(
+                        self._limits.at((factor.T @ rows.T).T, band.rows), band.rank
+                    )
+                else:
+                    found = kth_smallest(self._limits.at(rows @ factor, band.rows), band.rank)
+                ends[0, level][block], ends[1, level][block] = found
         ends[:, :, new.free] = 0.0
         with np.errstate(divide="ignore"):
             return np.divide(new.stretch, np.maximum(ends, 0.0, out=ends), out=ends)

@@ -47,7 +47,10 @@ class InverseLimits:
 
     def at(self, w: np.ndarray, band: np.ndarray) -> np.ndarray:
         """Give the lower and the upper limits, shape (2, m, b), from `w` of shape (m, b)."""
-        limits, middle = np.empty((2, *w.shape)), self.rest[band]
+        middle, (m, b) = self.rest[band], w.shape
+        limits = (
+            np.empty((2, m, b)) if w.flags.c_contiguous else np.empty((b, 2, m)).transpose(1, 2, 0)
+        )
         if self.studentized:
             rest, middle = middle, np.multiply(w, w, out=limits[1])
             middle += rest

@@ -144,7 +144,7 @@ class LogisticCertificate:
     def sets(self, X: np.ndarray, ranks: Sequence[int], refine: bool) -> np.ndarray:
         """Flag the labels not proven to be out at each rank in 1..n, with shape (m, K, L)."""
         needs = len(self.fit.scores) + 1 - np.asarray(ranks, dtype=int)
-        rows, distinct = self._embed(X), np.unique(needs)
+        rows, distinct = self.whitened.embed_whole(X), np.unique(needs)
         sets, clear = clear_rows(self.fit, self.selector, rows, ranks)
         if len(rest := np.flatnonzero(~clear)):
             sets[rest] = (
@@ -155,12 +155,8 @@ class LogisticCertificate:
     def counts(self, X: np.ndarray, refine: bool) -> tuple[np.ndarray, np.ndarray]:
         """Bound, below and above, the count for each class, with shape (m, K)."""
         needs = np.arange(1, len(self.fit.scores) + 1)
-        lower, upper = self._counts(self._embed(X), needs, needs[:0], refine)
+        lower, upper = self._counts(self.whitened.embed_whole(X), needs, needs[:0], refine)
         return lower.T, upper.T
-
-    def _embed(self, X: np.ndarray) -> np.ndarray:
-        inside, extra = self.whitened.embed(X)
-        return np.column_stack([inside, np.sqrt(extra)])
 
     def _counts(
         self, rows: np.ndarray, needs: np.ndarray, screened: np.ndarray, refine: bool
@@ -221,7 +217,7 @@ def certify_logistic(
     whitened = Whitened(LinearSpectrum(X, fitted.fit_intercept), (1 + one_vector) / fitted.C)
     labels = np.searchsorted(fitted.classes_, y)
     order, last_column = np.argsort(labels, kind="stable"), ((0, 0), (0, 1))
-    design = np.pad(whitened.design[order], last_column)
+    design = np.pad(whitened.design.take(order, axis=0), last_column)
     problem = SoftmaxProblem(design, labels[order], np.append(whitened.penalty, 1.0), n_classes)
     logits = whitened.coordinates(fitted.coef_.T, fitted.intercept_).T
     start = np.pad(problem.basis[-len(logits) :].T @ logits, last_column)

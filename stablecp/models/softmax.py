@@ -107,6 +107,11 @@ class SoftmaxProblem:
     def loss_hessian(self, beta: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
         """Sum the rows' Hessians, each times its weight, for the flattened `beta`."""
         depth, width = self.shape
+        if depth == 1:  # two classes: each row's Hessian is 2 p (1 - p) times its outer product
+            odds = np.exp(-np.abs(np.sqrt(2) * (self.design @ beta[0])))
+            curvatures = 2 * odds / (1 + odds) ** 2 * (1.0 if weights is None else weights)
+            scaled = self.design * np.sqrt(curvatures)[:, None]
+            return scaled.T @ scaled
         upper = np.zeros((depth, width, depth, width))
         size = max(2**19 // (depth * max(width, depth)), 64)
         for start in range(0, len(self.design), size):

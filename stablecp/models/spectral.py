@@ -161,10 +161,17 @@ class Whitened:
         self.design = self._rows(spectrum.left, spectrum.singular * self._scale)
         self.penalty = np.concatenate([np.zeros(self._first), penalty * self._scale**2])
 
-    def _rows(self, coords: np.ndarray, scale: np.ndarray) -> np.ndarray:
-        rows = np.empty((len(coords), self._first + len(scale)))
+    def _rows(self, coords: np.ndarray, scale: np.ndarray, spare: int = 0) -> np.ndarray:
+        rows = np.empty((len(coords), self._first + len(scale) + spare))
         rows[:, : self._first] = self._unit
-        np.multiply(coords, scale, out=rows[:, self._first :])
+        np.multiply(coords, scale, out=rows[:, self._first : rows.shape[1] - spare])
+        return rows
+
+    def embed_whole(self, X: np.ndarray) -> np.ndarray:
+        """Give new rows with one more column: their length outside the span, with penalty 1."""
+        coords, outside = self.spectrum.project(X)
+        rows = self._rows(coords, self._scale, spare=1)
+        rows[:, -1] = np.sqrt(outside / self.strength)
         return rows
 
     def embed(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
