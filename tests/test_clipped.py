@@ -155,6 +155,14 @@ def test_an_interquartile_range_at_or_near_zero(model, y):
     check(model, X[:-1], np.array(y), X[-1], 0.8)
 
 
+@pytest.mark.parametrize("model", [HuberRidge(), QuantileRidge()], ids=repr)
+@pytest.mark.parametrize("scale", [1.0, 1e8])
+def test_one_row_ties_with_the_new_one_at_every_label(model, scale):
+    X, y = np.random.default_rng(0).normal(size=(6, 3)), np.array([-1.15 * scale])
+    outer = certify_clipped(model.fit(X[:1], y), X[:1], y, "").bracket(X[1:], [1], 0.01).outer
+    assert (outer[..., 0] == [-np.inf, np.inf]).all()
+
+
 def attained(bound, fit, X, y, x, intercept):
     """The largest share of each part of an enclosure that a refit with a wild label uses."""
     loss, basis = fit.loss, fit.basis

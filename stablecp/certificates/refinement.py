@@ -178,7 +178,10 @@ class Walk:
         moves = np.sqrt(np.vecdot(step, step)) * self.tracer.norms.max() + np.abs(
             np.vecdot(step, walkers.row)
         )
-        return 2 * moves + self.fit.rounding
+        sizes = (
+            np.sqrt(np.vecdot(walkers.shift, walkers.shift)) * self.tracer.norms.max() + walkers.own
+        )
+        return 2 * moves + 4e-15 * sizes + self.fit.rounding
 
     def run(
         self, rows: np.ndarray, extra: np.ndarray, labels: np.ndarray, sign: np.ndarray

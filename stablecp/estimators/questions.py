@@ -34,7 +34,7 @@ def flag_loose(bracket: Bracket, tol: float | None, refine: bool) -> np.ndarray:
         missed = misses_tolerance(bracket, tol)
         if refine:
             rounding = 1e-9 * np.where(np.isfinite(outer), np.abs(outer), 0.0).max(axis=1)
-            missed &= (inner[:, 1] > inner[:, 0]) & (widths > rounding)
+            missed &= (inner[:, 1] != inner[:, 0]) & (widths > rounding)
     return np.logical_or.reduce(missed, axis=1)
 
 

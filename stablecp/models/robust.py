@@ -86,7 +86,8 @@ def fit_clipped(basis: Whitened, y: np.ndarray, loss: ClippedLoss) -> ClippedFit
     pulls = loss.pull(problem.residuals(start))
     beta = newton(problem, start, float(np.linalg.norm(pulls))).beta
     residuals = problem.residuals(beta)
-    rounding = 2e-14 * float(np.abs(problem.y - residuals).max() + np.abs(pulls).max())
+    largest_pull = np.abs(pulls).max() or min(loss.strongest, 1.0)
+    rounding = 2e-14 * float(np.abs(problem.y - residuals).max() + largest_pull)
     if intercept and loss.depth(residuals).max() < (tie := knot_tie(loss, rounding)):
         room = headroom(residuals, loss, tie) - headroom(-residuals, loss.facing(-1), tie)
         beta[0] += np.nan_to_num(room, posinf=0.0, neginf=0.0) / 2 / design[0, 0]
