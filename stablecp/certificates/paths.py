@@ -180,7 +180,8 @@ def sweep_stretches(
     starts, ends = _nonnegative(
         leads[:, :, who, row], slopes[:, :, who, row], part.start[who], part.end[who]
     )
-    (start, other_start), (end, other_end) = starts.max(axis=1), ends.min(axis=1)
+    start, other_start = np.maximum(starts[:, 0], starts[:, -1])
+    end, other_end = np.minimum(ends[:, 0], ends[:, -1])
     overlap = np.maximum(start, other_start) <= np.minimum(end, other_end)  # count the row once
     starts = np.append(np.where(overlap, np.minimum(start, other_start), start), other_start)
     ends = np.append(
