@@ -177,7 +177,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--rows", type=int, nargs="+", default=NEW_ROWS, help="new rows")
     parser.add_argument("--methods", nargs="+", default=[""], help="parts of methods' names")
     parser.add_argument("--pipeline", nargs="+", choices=["no", "yes"], default=["no", "yes"])
-    parser.add_argument("--budget", type=float, default=210, help="seconds for the whole run")
+    parser.add_argument("--budget", type=float, default=450, help="seconds for the whole run")
     parser.add_argument("--threads", type=int, default=1)
     options = parser.parse_args()
     if unknown := set(options.filter) - set(ESTIMATORS):

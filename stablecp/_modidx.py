@@ -1109,6 +1109,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                       'stablecp/models/interior.py'),
                                           'stablecp.models.interior._longest_step': ( 'models/interior.html#_longest_step',
                                                                                       'stablecp/models/interior.py'),
+                                          'stablecp.models.interior._solver': ( 'models/interior.html#_solver',
+                                                                                'stablecp/models/interior.py'),
                                           'stablecp.models.interior._total': ('models/interior.html#_total', 'stablecp/models/interior.py'),
                                           'stablecp.models.interior.solve_absolute': ( 'models/interior.html#solve_absolute',
                                                                                        'stablecp/models/interior.py')},

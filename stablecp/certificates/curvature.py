@@ -37,7 +37,7 @@ class Enclosure(NamedTuple):
 
     def take(self, rows: np.ndarray) -> "Enclosure":
         """Select some new rows."""
-        return Enclosure(*(field[rows] for field in self))
+        return Enclosure(*(field.take(rows, axis=0) for field in self))
 
 
 class Bound(Protocol):

@@ -123,12 +123,11 @@ class OneFitBounds:
             sides, pulls, self.bounds, self.residuals, strict=True
         ):
             enclosure = side.enclosure
-            moves = enclosure.direction @ design
             sizes = np.column_stack([np.maximum(most, -least) * enclosure.scale, enclosure.offset])
             doubt = sizes @ np.stack([bound.spread[band], bound.norms[band]])
             if (least < most).any():
-                doubt += np.abs(moves) * ((most - least) / 2)[:, None]
-            moves *= (-sign * (least + most) / 2)[:, None]
+                doubt += np.abs(enclosure.direction * ((most - least) / 2)[:, None] @ design)
+            moves = enclosure.direction * (-sign * (least + most) / 2)[:, None] @ design
             moves += residuals[band]
             if len(sides) == 1:  # the score is the residual's size
                 return np.abs(moves, out=moves) - doubt, np.add(moves, doubt, out=doubt)

@@ -67,7 +67,7 @@ class ClippedCertificate(StagedCertificate):
                 continue
             rows = np.flatnonzero(steps == step)
             if step < GLOBAL:
-                some = new.rows[rows], new.extra[rows]
+                some = new.take(rows)[:2]
                 steps[rows] = ladder_steps(
                     np.max([bound.reach(*some) for bound in rung.bounds], axis=0)
                 )

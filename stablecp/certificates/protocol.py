@@ -38,8 +38,9 @@ def misses_tolerance(bracket: Bracket, tol: float) -> np.ndarray:
     """Flag where `outer` is not proven to be within `tol` of the hull's width."""
     inner, outer = bracket
     with np.errstate(invalid="ignore"):
-        gaps = np.where(inner == outer, 0.0, np.abs(outer - inner)).sum(axis=1)
-        rounding = 1e-12 * np.where(np.isfinite(outer), np.abs(outer), 0.0).max(axis=1)
+        apart = np.where(inner == outer, 0.0, np.abs(outer - inner))
+        sizes = np.where(np.isfinite(outer), np.abs(outer), 0.0)
+        gaps, rounding = apart[:, 0] + apart[:, 1], 1e-12 * np.maximum(sizes[:, 0], sizes[:, 1])
         met = np.isfinite(gaps) & (gaps <= tol * (inner[:, 1] - inner[:, 0]) + rounding)
     return ~(met | np.isnan(outer[:, 0]))
 

@@ -26,7 +26,9 @@ class NewRows(NamedTuple):
 
     def take(self, chosen: np.ndarray) -> "NewRows":
         """Select some rows."""
-        return NewRows(self.rows[chosen], self.extra[chosen], self.predictions[:, chosen])
+        return NewRows(
+            self.rows.take(chosen, 0), self.extra[chosen], self.predictions.take(chosen, 1)
+        )
 
 
 def tighter(first: Bracket, second: Bracket) -> Bracket:
@@ -126,7 +128,8 @@ class StagedCertificate(ABC):
             point = (outer[:, 1:] - outer[:, :1] <= 100 * self.rounding) & ~(
                 inner[:, :1] <= inner[:, 1:]
             )
-            np.copyto(inner, outer.mean(axis=1, keepdims=True), where=point)
+            if point.any():
+                np.copyto(inner, outer.mean(axis=1, keepdims=True), where=point)
         ulps = outward * 4e-16 * abs(self.centre)
         return Bracket(inner + (self.centre - ulps), outer + (self.centre + ulps))
 

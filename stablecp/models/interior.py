@@ -6,7 +6,10 @@
 __all__ = ['MAX_PRODUCTS', 'Gram', 'solve_absolute']
 
 # %% ../../nbs/models/interior.ipynb #b411018c
+from collections.abc import Callable
+
 import numpy as np
+from scipy.linalg import lapack
 
 # %% ../../nbs/models/interior.ipynb #e7ee41dd
 MAX_PRODUCTS = 2**20
@@ -21,12 +24,14 @@ class Gram:
         n_rows, width = design.shape
         if batch > width and n_rows * width**2 <= MAX_PRODUCTS:
             self._products = (design[:, :, None] * design[:, None, :]).reshape(n_rows, width**2)
+        else:
+            self._scratch = np.empty((batch, width, n_rows))
 
     def __call__(self, weights: np.ndarray, diagonal: np.ndarray) -> np.ndarray:
         """Give the matrices with `diagonal` added, and just enough more to be invertible."""
         batch, width = len(weights), len(self.columns)
         if self._products is None:
-            scaled = self.columns * np.sqrt(weights)[:, None, :]
+            scaled = np.multiply(self.columns, np.sqrt(weights)[:, None], out=self._scratch[:batch])
             flat = (scaled @ scaled.mT).reshape(batch, width**2)
         else:
             flat = weights @ self._products
@@ -34,6 +39,17 @@ class Gram:
         entries += diagonal
         entries *= 1 + 4e-15
         return flat.reshape(batch, width, width)
+
+
+def _solver(matrices: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """Give a solver for a batch of symmetric systems, factored once where a loop is cheap."""
+    batch, width = matrices.shape[:2]
+    if not width or (batch > 1 and width < 20):
+        return lambda sides: np.linalg.solve(matrices, sides[..., None])[..., 0]
+    factors = [lapack.dgetrf(matrix.T, overwrite_a=True)[:2] for matrix in matrices]
+    return lambda sides: np.array(
+        [lapack.dgetrs(*factor, side)[0] for factor, side in zip(factors, sides, strict=True)]
+    )
 
 
 def _total(values: np.ndarray) -> np.ndarray:
@@ -103,12 +119,12 @@ def solve_absolute(
         inverse = 1 / slacks
         ratios = parts * inverse
         weights = 1 / (ratios[0] + ratios[1])
-        matrix = gram(weights, penalty)
-        pull = linear + dual @ design - penalty * beta
+        solve = _solver(gram(weights, penalty))
+        pull = linear + dual @ columns.T - penalty * beta
         residuals = parts[0] - parts[1]
         inverse_signed = inverse * _SIDES
 
-        move = np.linalg.solve(matrix, ((weights * residuals) @ design + pull)[..., None])[..., 0]
+        move = solve((weights * residuals) @ columns.T + pull)
         slack_rates = inverse_signed * (weights * (residuals - move @ columns))
         part_rates = -1 - slack_rates
         step = _longest_step(np.minimum(slack_rates, part_rates).min(axis=(0, 2)))
@@ -117,14 +133,16 @@ def solve_absolute(
         aims = ((shrink**3 * gap / (2 * n_rows))[:, None] - cross) * inverse
 
         residuals += aims[1] - aims[0]
-        move = np.linalg.solve(matrix, ((weights * residuals) @ design + pull)[..., None])[..., 0]
+        move = solve((weights * residuals) @ columns.T + pull)
         slack_rates = inverse_signed * (weights * (residuals - move @ columns))
         part_rates = aims / parts - 1 - slack_rates
         step = _longest_step(np.minimum(slack_rates, part_rates).min(axis=(0, 2)))
-        step *= 1 - np.clip(shrink, 1e-4, 1e-2)
+        step *= 1 - np.minimum(np.maximum(shrink, 1e-4), 1e-2)
         unbalanced *= 1 - step
         step = step[:, None]
         beta += step * move
-        slacks *= 1 + step * slack_rates
-        parts *= 1 + step * part_rates
+        for values, rates in (slacks, slack_rates), (parts, part_rates):
+            rates *= step
+            rates += 1
+            values *= rates
     return found, duals, n_iter

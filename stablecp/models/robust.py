@@ -21,7 +21,7 @@ from .spectral import LinearSpectrum, Whitened
 # %% ../../nbs/models/robust.ipynb #7dd949ac
 def curvature_of(basis: Whitened, inliers: np.ndarray) -> np.ndarray:
     """Give the Hessian when the rows flagged by `inliers` lie between the knots."""
-    rows = basis.design[inliers]
+    rows = basis.design.compress(inliers, axis=0)
     return rows.T @ rows + np.diag(basis.penalty)
 
 
