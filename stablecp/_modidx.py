@@ -856,6 +856,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                 'stablecp/estimators/pipelines.py'),
                                                'stablecp.estimators.pipelines.fit_transform': ( 'estimators/pipelines.html#fit_transform',
                                                                                                 'stablecp/estimators/pipelines.py'),
+                                               'stablecp.estimators.pipelines.pool_rows': ( 'estimators/pipelines.html#pool_rows',
+                                                                                            'stablecp/estimators/pipelines.py'),
                                                'stablecp.estimators.pipelines.seeded': ( 'estimators/pipelines.html#seeded',
                                                                                          'stablecp/estimators/pipelines.py'),
                                                'stablecp.estimators.pipelines.try_steps': ( 'estimators/pipelines.html#try_steps',

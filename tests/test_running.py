@@ -2,6 +2,7 @@
 
 import signal
 import sys
+import tracemalloc
 
 import joblib
 import numpy as np
@@ -138,6 +139,18 @@ def test_a_dask_cluster_gives_the_same_and_gets_the_model_once(tmp_path, monkeyp
         with joblib.parallel_config(backend="dask"):
             fitted.predict_interval(new)
     assert 1 <= (tmp_path / "log").read_text().count("arrived") <= 2
+
+
+@pytest.mark.parametrize("name", ["ridge", "split"])
+def test_wide_rows_in_a_pipeline_take_bounded_memory(name):
+    rng = np.random.default_rng(0)
+    X, new = rng.normal(size=(50, 500)), rng.normal(size=(40_000, 500))
+    fitted = make(name, StandardScaler()).fit(X, X[:, 0])
+    tracemalloc.start()
+    fitted.predict_interval(new)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 250e6
 
 
 def test_rows_too_large_to_square_are_refused_by_name():

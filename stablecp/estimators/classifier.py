@@ -35,7 +35,8 @@ class StableConformalClassifier(ConformalClassifier):
         Whether to solve for labels that one fit leaves undecided. If False they stay in the set.
     batch_size : int, default=None
         With a pipeline, the most new rows on which, with the training rows, its transformers are
-        fitted together. None means 100,000, and 1 makes each row's set its own.
+        fitted together. None means 100,000, or fewer with over 40 columns to bound memory. 1 makes
+        each row's set its own.
     confidence_level : float or list of floats, default=0.9
         The level used when a method is given none.
     n_jobs : int, default=None

@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from ..certificates.protocol import Bracket, Certificate, SetCertificate, misses_tolerance
 from ..core.conformity import p_from_counts
@@ -121,7 +122,9 @@ def answer(
             batch = partial(answer, question, source, numeric)
             return map_chunks(batch, [X, *labels], source.batch_size, n_jobs, verbose)
         (source, X), numeric = source.prepare(X), True
-    cost = source.row_cost + sum(8 * z.shape[1] for z in labels) + (X.shape[-1] if numeric else 0)
+    columns = X.shape[1] if len(X.shape) == 2 and (numeric or not sparse.issparse(X)) else 0
+    cost = source.row_cost + columns if numeric else max(source.row_cost, columns)
+    cost += sum(8 * z.shape[1] for z in labels)
     size = chunk_size(cost, X.shape[0], n_jobs)
     chunk = partial(on_matrix, partial(question, source)) if numeric else partial(question, source)
     return map_chunks(chunk, [X, *labels], size, n_jobs, verbose)
