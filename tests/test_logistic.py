@@ -17,7 +17,12 @@ from stablecp.certificates.concordance import (
     intercept_lever,
     penalty_bound,
 )
-from stablecp.certificates.logistic import candidates, certify_logistic, logistic_objection
+from stablecp.certificates.logistic import (
+    candidates,
+    certify_logistic,
+    clear_rows,
+    logistic_objection,
+)
 from stablecp.models import softmax
 
 pytestmark = [
@@ -324,3 +329,20 @@ def test_too_many_coefficients_are_refused():
     X, y = blobs(np.random.default_rng(7), 200, 120, 40)
     with pytest.raises(ValueError, match="4,719 free coefficients.*PCA"):
         certify(X, y)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_one_radius_for_a_chunk_agrees_with_the_exact_counts(n_classes):
+    rng = np.random.default_rng(0)
+    X, new = rng.normal(size=(1500, 2)), rng.normal(size=(1500, 2))
+    y = (X @ rng.normal(size=(2, n_classes)) + rng.gumbel(size=(1500, n_classes))).argmax(axis=1)
+    certificate = certify_logistic(LogisticRegression().fit(X, y), X, y)
+    fit, rows, ranks = certificate.fit, certificate.whitened.embed_whole(new), [751, 1351]
+    sets, clear = clear_rows(fit, certificate.selector, rows, ranks)
+    exact = certificate.counts(new, True)[1][..., None] > 1500 - np.array(ranks)
+    assert 0.2 < clear.mean() < 1
+    assert np.array_equal(sets[clear], exact[clear])
+    assert np.array_equal(certificate.sets(new, ranks, True), exact)
+    directions = rng.normal(size=(2000, rows.shape[1]))
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    assert 0.7 < np.sqrt(fit.gaps(directions).max()) / fit.most_sensitivity <= 1
