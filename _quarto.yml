@@ -30,7 +30,7 @@ website:
           - why.ipynb
           - core/quantiles.ipynb
           - core/conformity.ipynb
-          - core/search.ipynb
+          - numerics/search.ipynb
           - estimators/full.ipynb
           - estimators/split.ipynb
           - estimators/cross.ipynb
@@ -43,40 +43,40 @@ website:
           - experiments/penalty.ipynb
       - section: Exact sets by least squares
         contents:
-          - certificates/protocol.ipynb
-          - models/smoothers.ipynb
-          - certificates/limits.ipynb
-          - certificates/least_squares.ipynb
-          - core/selection.ipynb
-          - core/sweep.ipynb
-          - models/kernels.ipynb
-          - certificates/paths.ipynb
-          - models/homotopy.ipynb
-          - certificates/lasso.ipynb
+          - ranking/protocol.ipynb
+          - families/least_squares/smoothers.ipynb
+          - families/least_squares/limits.ipynb
+          - families/least_squares/certificate.ipynb
+          - ranking/selection.ipynb
+          - ranking/sweep.ipynb
+          - families/least_squares/kernels.ipynb
+          - ranking/paths.ipynb
+          - families/lasso/homotopy.ipynb
+          - families/lasso/certificate.ipynb
       - section: Other losses
         contents:
-          - models/losses.ipynb
-          - certificates/curvature.ipynb
-          - certificates/enclosure.ipynb
-          - certificates/refinement.ipynb
-          - certificates/staged.ipynb
-          - certificates/huber.ipynb
-          - certificates/lad_refits.ipynb
-          - certificates/lad.ipynb
-          - certificates/concordance.ipynb
-          - certificates/logistic_refinement.ipynb
-          - certificates/logistic.ipynb
+          - families/clipped/losses.ipynb
+          - families/clipped/curvature.ipynb
+          - families/clipped/enclosure.ipynb
+          - families/clipped/refinement.ipynb
+          - families/clipped/staged.ipynb
+          - families/clipped/certificate.ipynb
+          - families/lad/refits.ipynb
+          - families/lad/certificate.ipynb
+          - families/logistic/concordance.ipynb
+          - families/logistic/refinement.ipynb
+          - families/logistic/certificate.ipynb
       - section: Tuning and pipelines
         contents:
-          - certificates/union.ipynb
-          - models/tuned.ipynb
-          - core/envelope.ipynb
-          - certificates/windows.ipynb
-          - certificates/tuning.ipynb
-          - certificates/leave_one_out.ipynb
-          - certificates/thresholds.ipynb
-          - estimators/pipelines.ipynb
-          - estimators/targets.ipynb
+          - wrappers/choices.ipynb
+          - families/least_squares/tuned.ipynb
+          - numerics/envelope.ipynb
+          - families/least_squares/windows.ipynb
+          - families/least_squares/tuning.ipynb
+          - families/least_squares/leave_one_out.ipynb
+          - families/clipped/thresholds.ipynb
+          - wrappers/steps.ipynb
+          - wrappers/targets.ipynb
       - section: Guides
         contents:
           - guides/quickstart.ipynb
@@ -91,24 +91,24 @@ website:
       - reference.ipynb
       - section: Models and solvers
         contents:
-          - models/base.ipynb
-          - models/spectral.ipynb
-          - models/solvers.ipynb
-          - models/robust.ipynb
-          - models/interior.ipynb
-          - models/lad.ipynb
-          - models/softmax.ipynb
-          - core/updates.ipynb
+          - families/base.ipynb
+          - numerics/spectral.ipynb
+          - numerics/solvers.ipynb
+          - families/clipped/model.ipynb
+          - families/lad/interior.ipynb
+          - families/lad/model.ipynb
+          - families/logistic/softmax.ipynb
+          - numerics/updates.ipynb
       - section: Inside the package
         contents:
           - estimators/regressor.ipynb
           - estimators/classifier.ipynb
-          - certificates/dispatch.ipynb
+          - wrappers/dispatch.ipynb
           - estimators/base.ipynb
           - estimators/validation.ipynb
           - estimators/levels.ipynb
           - estimators/chunks.ipynb
-          - estimators/tables.ipynb
+          - tables/order.ipynb
           - estimators/questions.ipynb
           - estimators/scores.ipynb
           - evaluation.ipynb

@@ -7,7 +7,7 @@ __all__ = ['CrossConformalRegressor', 'FullConformalClassifier', 'FullConformalR
            'QuantileRidge', 'ReplaceOneConformalRegressor', 'SplitConformalClassifier', 'SplitConformalRegressor',
            'StableConformalClassifier', 'StableConformalRegressor', 'TunedKernelRidge', 'TunedRidge']
 
-# %% ../nbs/package/names.ipynb #bdfab2f5
+# %% ../nbs/package/names.ipynb #75fb5683
 from contextlib import suppress
 from importlib import metadata
 
@@ -17,9 +17,9 @@ from .estimators.full import FullConformalClassifier, FullConformalRegressor
 from .estimators.regressor import StableConformalRegressor
 from .estimators.replace_one import ReplaceOneConformalRegressor
 from .estimators.split import SplitConformalClassifier, SplitConformalRegressor
-from .models.lad import LADRidge
-from .models.robust import HuberRidge, QuantileRidge
-from .models.tuned import TunedKernelRidge, TunedRidge
+from .families.clipped.model import HuberRidge, QuantileRidge
+from .families.lad.model import LADRidge
+from .families.least_squares.tuned import TunedKernelRidge, TunedRidge
 
 with suppress(metadata.PackageNotFoundError):  # a checkout that is not installed has no version
     __version__ = metadata.version("stablecp")

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['demonstrate', 'main']
 
-# %% ../nbs/package/demo.ipynb #32a066bd
+# %% ../nbs/package/demo.ipynb #89ee76eb
 from argparse import ArgumentParser
 from collections.abc import Sequence
 
@@ -17,7 +17,7 @@ from .estimators.cross import CrossConformalRegressor
 from .estimators.regressor import StableConformalRegressor
 from .estimators.split import SplitConformalRegressor
 from .evaluation import compare
-from .models.tuned import TunedRidge
+from .families.least_squares.tuned import TunedRidge
 
 # %% ../nbs/package/demo.ipynb #c0885ac9
 def demonstrate(level: float, shuffles: int) -> None:

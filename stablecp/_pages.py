@@ -95,7 +95,7 @@ class Renderer:
             ]
         return "\n\n".join([*parts, f"[How it works]({page}.ipynb)"])
 
-# %% ../nbs/package/pages.ipynb #5a57f7a5
+# %% ../nbs/package/pages.ipynb #52bea4b6
 def write_reference(cell: Any) -> None:
     """Replace a cell that is one call of `show_doc` with its entry."""
     call = re.fullmatch(r"show_doc\(([\w.]+)\.(\w+)\)", cell.source.strip())
@@ -115,7 +115,11 @@ def link_classes(cell: Any) -> None:
     """Link public classes to the reference, except in code, headings and other links."""
 
     def link(found: re.Match[str]) -> str:
-        return f"[{found[0]}](/reference.ipynb#{found[1].lower()})" if found[1] else found[0]
+        return (
+            f"[{found[0]}](../../../../reference.ipynb#{found[1].lower()})"
+            if found[1]
+            else found[0]
+        )
 
     if cell.cell_type == "markdown":
         cell.source = _public_classes().sub(link, cell.source)

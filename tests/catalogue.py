@@ -19,9 +19,9 @@ from stablecp.estimators.full import FullConformalClassifier, FullConformalRegre
 from stablecp.estimators.regressor import StableConformalRegressor
 from stablecp.estimators.replace_one import ReplaceOneConformalRegressor
 from stablecp.estimators.split import SplitConformalClassifier, SplitConformalRegressor
-from stablecp.models.lad import LADRidge
-from stablecp.models.robust import HuberRidge, QuantileRidge
-from stablecp.models.tuned import TunedKernelRidge, TunedRidge
+from stablecp.families.lad.model import LADRidge
+from stablecp.families.clipped.model import HuberRidge, QuantileRidge
+from stablecp.families.least_squares.tuned import TunedKernelRidge, TunedRidge
 
 LOGISTIC = LogisticRegression(solver="newton-cholesky", tol=1e-10)
 STABLE = {

@@ -23,7 +23,7 @@ from stablecp.estimators.cross import CrossConformalRegressor
 from stablecp.estimators.full import FullConformalClassifier, FullConformalRegressor
 from stablecp.estimators.regressor import StableConformalRegressor
 from stablecp.estimators.split import SplitConformalClassifier, SplitConformalRegressor
-from stablecp.models.robust import QuantileRidge
+from stablecp.families.clipped.model import QuantileRidge
 
 rng = np.random.default_rng(0)
 X, NEW = rng.normal(size=(60, 4)), rng.standard_t(3, size=(600, 4))

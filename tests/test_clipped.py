@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from brute_clipped import fitted_values, refit_scores
 
-from stablecp.certificates.curvature import curvature_bound, global_bound
-from stablecp.certificates.thresholds import certify_clipped
+from stablecp.families.clipped.curvature import curvature_bound, global_bound
+from stablecp.families.clipped.thresholds import certify_clipped
 from stablecp.core.quantiles import conformal_rank
-from stablecp.models.robust import HuberRidge, QuantileRidge
+from stablecp.families.clipped.model import HuberRidge, QuantileRidge
 
 SEEDS = range(int(os.environ.get("STABLECP_SEEDS", 24)))
 SETS = [
@@ -220,8 +220,8 @@ def test_one_fit_is_within_a_percent_for_the_median_row(load, name):
 
 
 def test_a_sloppy_fit_widens_the_one_fit_bracket_and_the_path():
-    from stablecp.certificates.huber import ClippedCertificate
-    from stablecp.models.robust import ClippedProblem
+    from stablecp.families.clipped.certificate import ClippedCertificate
+    from stablecp.families.clipped.model import ClippedProblem
 
     rng = np.random.default_rng(0)
     X, X_new = rng.normal(size=(200, 3)), rng.normal(size=(20, 3))

@@ -6,12 +6,12 @@ import pytest
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import check_estimator
 
-from stablecp.certificates.lad import certify_lad
-from stablecp.certificates.lad_refits import PulledFit, pinned_radius
-from stablecp.certificates.protocol import misses_tolerance
-from stablecp.models import lad
-from stablecp.models.interior import Gram
-from stablecp.models.lad import LADRidge
+from stablecp.families.lad.certificate import certify_lad
+from stablecp.families.lad.refits import PulledFit, pinned_radius
+from stablecp.ranking.protocol import misses_tolerance
+from stablecp.families.lad import model as lad
+from stablecp.families.lad.interior import Gram
+from stablecp.families.lad.model import LADRidge
 
 pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 KINDS = ["plain", "scaled", "collinear", "tied", "one_hot", "duplicates", "wide", "constant"]

@@ -3,8 +3,8 @@ import pytest
 from brute_lasso import refitter
 from sklearn.linear_model import ElasticNet, Lasso
 
-from stablecp.certificates.lasso import certify_lasso, lasso_objection
-from stablecp.certificates.protocol import misses_tolerance
+from stablecp.families.lasso.certificate import certify_lasso, lasso_objection
+from stablecp.ranking.protocol import misses_tolerance
 
 pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 KINDS = ["plain", "scaled", "tied_columns", "integers", "one_hot", "duplicates", "wide", "constant"]

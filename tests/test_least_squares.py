@@ -7,7 +7,7 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.metrics.pairwise import pairwise_kernels
 
-from stablecp.certificates.least_squares import (
+from stablecp.families.least_squares.certificate import (
     certify_kernel_ridge,
     certify_ridge,
     kernel_ridge_objection,
@@ -15,7 +15,7 @@ from stablecp.certificates.least_squares import (
     ridge_objection,
     ridge_residuals,
 )
-from stablecp.models.kernels import DEFINITE_KERNELS, MAX_KERNEL_ROWS
+from stablecp.families.least_squares.kernels import DEFINITE_KERNELS, MAX_KERNEL_ROWS
 
 scores = pytest.mark.parametrize("score", ["absolute", "studentized"])
 DATA = ["diabetes", "california", "concrete", "energy", "power_plant", "wine_red", "yacht"]

@@ -9,21 +9,22 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import scale
 
-from stablecp.certificates import logistic, logistic_refinement
-from stablecp.certificates.concordance import (
+from stablecp.families.logistic import certificate as logistic
+from stablecp.families.logistic import refinement as logistic_refinement
+from stablecp.families.logistic.concordance import (
     Curvature,
     escape_radius,
     first_order,
     intercept_lever,
     penalty_bound,
 )
-from stablecp.certificates.logistic import (
+from stablecp.families.logistic.certificate import (
     candidates,
     certify_logistic,
     clear_rows,
     logistic_objection,
 )
-from stablecp.models import softmax
+from stablecp.families.logistic import softmax
 
 pytestmark = [
     pytest.mark.filterwarnings("error::RuntimeWarning:stablecp"),

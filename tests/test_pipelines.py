@@ -28,9 +28,9 @@ from sklearn.preprocessing import OneHotEncoder, SplineTransformer, StandardScal
 
 from stablecp.estimators.classifier import StableConformalClassifier
 from stablecp.estimators.regressor import StableConformalRegressor
-from stablecp.estimators.tables import content_order, distinct_rows
-from stablecp.models.robust import HuberRidge, QuantileRidge
-from stablecp.models.tuned import TunedRidge
+from stablecp.tables.order import content_order, distinct_rows
+from stablecp.families.clipped.model import HuberRidge, QuantileRidge
+from stablecp.families.least_squares.tuned import TunedRidge
 
 
 def problem(n=25, m=3, p=4, seed=0):

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.preprocessing import StandardScaler
 
 from stablecp.estimators import chunks
-from stablecp.models.lad import LADRidge
+from stablecp.families.lad.model import LADRidge
 
 
 def problem(name, n=30, m=2):

@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, PowerTransformer, StandardScaler
 
 from stablecp.estimators.regressor import StableConformalRegressor
-from stablecp.models.robust import HuberRidge
+from stablecp.families.clipped.model import HuberRidge
 
 PAIRS = {
     "log": (np.log, np.exp, (0, np.inf)),

@@ -7,14 +7,14 @@ from sklearn.linear_model import Ridge, RidgeCV
 from sklearn.preprocessing import scale
 from sklearn.utils.estimator_checks import check_estimator
 
-from stablecp.certificates.least_squares import LeastSquaresCertificate
-from stablecp.certificates.leave_one_out import certify_ridge_cv, ridge_cv_objection
-from stablecp.certificates.protocol import misses_tolerance
-from stablecp.certificates.tuning import certify_tuned, tuned_residuals
-from stablecp.core.envelope import Parabolas, lower_envelope
-from stablecp.models.kernels import MAX_TUNED_KERNEL_ROWS
-from stablecp.models.smoothers import PathSmoother
-from stablecp.models.tuned import TunedKernelRidge, TunedRidge
+from stablecp.families.least_squares.certificate import LeastSquaresCertificate
+from stablecp.families.least_squares.leave_one_out import certify_ridge_cv, ridge_cv_objection
+from stablecp.ranking.protocol import misses_tolerance
+from stablecp.families.least_squares.tuning import certify_tuned, tuned_residuals
+from stablecp.numerics.envelope import Parabolas, lower_envelope
+from stablecp.families.least_squares.kernels import MAX_TUNED_KERNEL_ROWS
+from stablecp.families.least_squares.smoothers import PathSmoother
+from stablecp.families.least_squares.tuned import TunedKernelRidge, TunedRidge
 
 scores = pytest.mark.parametrize("score", ["absolute", "studentized"])
 

@@ -5,13 +5,13 @@
 # %% auto #0
 __all__ = ['ScoreRanges', 'score_ranges', 'count_bounds', 'stable_intervals']
 
-# %% ../../nbs/core/bounds.ipynb #91ef5278
+# %% ../../nbs/core/bounds.ipynb #5f82f89e
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .selection import count_at_least
+from ..ranking.selection import count_at_least
 
 # %% ../../nbs/core/bounds.ipynb #e8a36550
 class ScoreRanges(NamedTuple):

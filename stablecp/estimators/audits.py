@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['oracle_interval', 'Oracle', 'audit_stability']
 
-# %% ../../nbs/estimators/audits.ipynb #b3a6f661
+# %% ../../nbs/estimators/audits.ipynb #e8eb77bc
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
@@ -13,13 +13,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, is_classifier
 
-from ..certificates.dispatch import refit
 from ..core.quantiles import check_scores
 from .levels import find_ranks
-from .pipelines import fit_transform, seeded, unwrap
 from .split import HeldOutIntervals
-from .tables import stack_rows
 from .validation import Table, as_matrix, as_table, as_targets, take_rows
+from ..tables.order import stack_rows
+from ..wrappers.dispatch import refit
+from ..wrappers.steps import fit_transform, seeded, unwrap
 
 # %% ../../nbs/estimators/audits.ipynb #a4489630
 def _checked(estimator: Any, X: Any, y: Any, X_new: Any) -> tuple[Any, Table, np.ndarray, Table]:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ConformalEstimator', 'ConformalRegressor', 'ConformalClassifier']
 
-# %% ../../nbs/estimators/base.ipynb #923a729c
+# %% ../../nbs/estimators/base.ipynb #c966aa91
 import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -17,7 +17,6 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import validate_data
 
-from ..certificates.protocol import Bracket
 from .chunks import chunk_size, map_chunks
 from .levels import check_levels, fill_empty, find_ranks
 from stablecp.estimators.questions import (
@@ -27,7 +26,6 @@ from stablecp.estimators.questions import (
     ask_pvalues,
     ask_sets,
 )
-from .targets import TargetScale
 from stablecp.estimators.validation import (
     Table,
     as_candidates,
@@ -40,6 +38,8 @@ from stablecp.estimators.validation import (
     refuse_fit_params,
     take_rows,
 )
+from ..ranking.protocol import Bracket
+from ..wrappers.targets import TargetScale
 
 # %% ../../nbs/estimators/base.ipynb #2704098e
 class ConformalEstimator(BaseEstimator):

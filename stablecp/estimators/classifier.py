@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['StableConformalClassifier']
 
-# %% ../../nbs/estimators/classifier.ipynb #cb5a26f7
+# %% ../../nbs/estimators/classifier.ipynb #83175db8
 from functools import partial
 from typing import Any
 
@@ -14,10 +14,10 @@ from sklearn.base import RegressorMixin
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils import Tags
 
-from ..certificates.dispatch import certify, check_certifiable
 from .base import ConformalClassifier
-from .pipelines import fit_procedure, unwrap
 from .validation import Table, check_flag
+from ..wrappers.dispatch import certify, check_certifiable
+from ..wrappers.steps import fit_procedure, unwrap
 
 # %% ../../nbs/estimators/classifier.ipynb #f70ba70c
 class StableConformalClassifier(ConformalClassifier):

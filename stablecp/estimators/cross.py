@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FoldIntervals', 'find_folds', 'CrossConformalRegressor']
 
-# %% ../../nbs/estimators/cross.ipynb #860eabe6
+# %% ../../nbs/estimators/cross.ipynb #bdc8c6fa
 from collections.abc import Sequence
 from functools import partial
 from numbers import Integral
@@ -15,8 +15,6 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.model_selection import KFold, check_cv
 
-from ..certificates.protocol import Bracket
-from ..core.selection import Selector, kth_smallest
 from .base import ConformalRegressor
 from .chunks import run_tasks
 from stablecp.estimators.scores import (
@@ -26,8 +24,10 @@ from stablecp.estimators.scores import (
     regressor_or_default,
 )
 from .split import count_sorted
-from .tables import copy_rows
 from .validation import Table, take_rows
+from ..ranking.protocol import Bracket
+from ..ranking.selection import Selector, kth_smallest
+from ..tables.order import copy_rows
 
 # %% ../../nbs/estimators/cross.ipynb #96199e66
 def _within(scores: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray]:

@@ -6,7 +6,7 @@
 __all__ = ['UNBEATABLE', 'Refitter', 'Refits', 'RefittedSets', 'RefittedIntervals', 'FullConformalRegressor',
            'FullConformalClassifier']
 
-# %% ../../nbs/estimators/full.ipynb #d41c09e0
+# %% ../../nbs/estimators/full.ipynb #9ca13227
 from collections.abc import Sequence
 from functools import partial
 from numbers import Integral
@@ -17,13 +17,8 @@ from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import get_tags
 
-from ..certificates.dispatch import is_certifiable, refit, refit_residuals, resolve_score
-from ..certificates.protocol import Bracket
-from ..core.search import HORIZON, SEARCHES, LabelSearch
-from ..core.selection import kth_smallest
 from .base import ConformalClassifier, ConformalRegressor
 from .chunks import CHUNK_FLOATS
-from .pipelines import Pool, Steps, seeded, try_steps, unwrap
 from stablecp.estimators.scores import (
     ROUNDING,
     class_calibration_scores,
@@ -31,10 +26,15 @@ from stablecp.estimators.scores import (
     predict_range,
     regressor_or_default,
 )
-from .tables import content_order, copy_rows, stack_rows
-from .targets import TargetScale, target_scale
 from .validation import Table, as_matrix, as_table, take_rows
-from ..models.base import check_positive
+from ..families.base import check_positive
+from ..numerics.search import HORIZON, SEARCHES, LabelSearch
+from ..ranking.protocol import Bracket
+from ..ranking.selection import kth_smallest
+from ..tables.order import content_order, copy_rows, stack_rows
+from ..wrappers.dispatch import is_certifiable, refit, refit_residuals, resolve_score
+from ..wrappers.steps import Pool, Steps, seeded, try_steps, unwrap
+from ..wrappers.targets import TargetScale, target_scale
 
 # %% ../../nbs/estimators/full.ipynb #be3d04a6
 UNBEATABLE = 1e150

@@ -5,15 +5,15 @@
 # %% auto #0
 __all__ = ['check_levels', 'Ranks', 'find_ranks', 'nest', 'fill_empty']
 
-# %% ../../nbs/estimators/levels.ipynb #7de46c78
+# %% ../../nbs/estimators/levels.ipynb #97428ef1
 import warnings
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..certificates.protocol import Bracket
 from ..core.quantiles import conformal_rank, exact_level, rows_needed
+from ..ranking.protocol import Bracket
 
 # %% ../../nbs/estimators/levels.ipynb #6f447b3c
 def check_levels(confidence_level: Any) -> tuple[list[Any], bool]:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['flag_loose', 'ask_bracket', 'ask_pvalues', 'ask_sets', 'ask_class_pvalues', 'Batched', 'answer', 'on_matrix']
 
-# %% ../../nbs/estimators/questions.ipynb #546c3b6b
+# %% ../../nbs/estimators/questions.ipynb #65121950
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ..certificates.protocol import Bracket, Certificate, SetCertificate, misses_tolerance
 from ..core.conformity import p_from_counts
 from .chunks import chunk_size, map_chunks
 from .levels import nest
-from .targets import TargetScale
 from .validation import Table, as_matrix
+from ..ranking.protocol import Bracket, Certificate, SetCertificate, misses_tolerance
+from ..wrappers.targets import TargetScale
 
 # %% ../../nbs/estimators/questions.ipynb #57ce5d28
 def flag_loose(bracket: Bracket, tol: float | None, refine: bool) -> np.ndarray:

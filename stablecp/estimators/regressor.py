@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['StableConformalRegressor']
 
-# %% ../../nbs/estimators/regressor.ipynb #3dd6c21e
+# %% ../../nbs/estimators/regressor.ipynb #e80c6f5c
 from functools import partial
 from typing import Any
 
@@ -13,12 +13,12 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
-from ..certificates.dispatch import certify, check_certifiable, resolve_score
 from .base import ConformalRegressor
-from .pipelines import fit_procedure, unwrap
 from .validation import Table, check_flag
-from ..models.base import check_positive
-from ..models.tuned import TunedRidge
+from ..families.base import check_positive
+from ..families.least_squares.tuned import TunedRidge
+from ..wrappers.dispatch import certify, check_certifiable, resolve_score
+from ..wrappers.steps import fit_procedure, unwrap
 
 # %% ../../nbs/estimators/regressor.ipynb #f385afd7
 class StableConformalRegressor(ConformalRegressor):

@@ -5,25 +5,25 @@
 # %% auto #0
 __all__ = ['Stability', 'PROVEN_BOUNDS', 'resolve_stability', 'check_tau', 'GuessedFits', 'ReplaceOneConformalRegressor']
 
-# %% ../../nbs/estimators/replace_one.ipynb #3b8d9ec4
+# %% ../../nbs/estimators/replace_one.ipynb #69a5a371
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ..certificates.dispatch import fit_clone
-from ..certificates.protocol import Bracket
 from ..core.bounds import ScoreRanges, count_bounds, score_ranges, stable_intervals
 from ..core.stability import huber_bound, lad_bound, slope_bound_objection
 from .base import ConformalRegressor
 from .chunks import CHUNK_FLOATS
-from .pipelines import fit_procedure, seeded, unwrap
 from .scores import check_predictions, regressor_or_default
-from .targets import target_scale
 from .validation import Table
-from ..models.lad import LADRidge
-from ..models.robust import HuberRidge
+from ..families.clipped.model import HuberRidge
+from ..families.lad.model import LADRidge
+from ..ranking.protocol import Bracket
+from ..wrappers.dispatch import fit_clone
+from ..wrappers.steps import fit_procedure, seeded, unwrap
+from ..wrappers.targets import target_scale
 
 # %% ../../nbs/estimators/replace_one.ipynb #4071c85b
 Stability = Callable[[Any, np.ndarray], Any]

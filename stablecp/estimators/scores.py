@@ -6,7 +6,7 @@
 __all__ = ['ROUNDING', 'regressor_or_default', 'classifier_or_default', 'check_predictions', 'predict_range', 'range_scores',
            'calibration_scores', 'probabilities', 'class_scores', 'class_calibration_scores']
 
-# %% ../../nbs/estimators/scores.ipynb #d19c34bd
+# %% ../../nbs/estimators/scores.ipynb #ca24939c
 from typing import Any
 
 import numpy as np
@@ -16,9 +16,9 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
 
-from .pipelines import unwrap
 from .validation import Table
-from ..models.tuned import TunedRidge
+from ..families.least_squares.tuned import TunedRidge
+from ..wrappers.steps import unwrap
 
 # %% ../../nbs/estimators/scores.ipynb #fc955066
 def regressor_or_default(estimator: Any) -> Any:

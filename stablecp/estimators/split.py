@@ -6,7 +6,7 @@
 __all__ = ['count_sorted', 'HeldOutIntervals', 'HeldOutSets', 'fit_and_hold_out', 'SplitConformalRegressor',
            'SplitConformalClassifier']
 
-# %% ../../nbs/estimators/split.ipynb #1f2f134c
+# %% ../../nbs/estimators/split.ipynb #d6e4bcb0
 from collections.abc import Sequence
 from math import ceil
 from numbers import Integral, Real
@@ -17,7 +17,6 @@ from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_random_state
 
-from ..certificates.protocol import Bracket
 from .base import ConformalClassifier, ConformalRegressor
 from stablecp.estimators.scores import (
     calibration_scores,
@@ -30,6 +29,7 @@ from stablecp.estimators.scores import (
     regressor_or_default,
 )
 from .validation import Table, take_rows
+from ..ranking.protocol import Bracket
 
 # %% ../../nbs/estimators/split.ipynb #694085d0
 def count_sorted(scores: np.ndarray, thresholds: np.ndarray) -> np.ndarray:

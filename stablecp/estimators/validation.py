@@ -6,7 +6,7 @@
 __all__ = ['Table', 'library_of', 'as_table', 'take_rows', 'as_matrix', 'explaining_strings', 'as_targets', 'as_floats',
            'as_candidates', 'refuse_fit_params', 'check_flag', 'check_estimator_like', 'check_running']
 
-# %% ../../nbs/estimators/validation.ipynb #82344dcd
+# %% ../../nbs/estimators/validation.ipynb #ddaad541
 from collections.abc import Iterator
 from contextlib import contextmanager
 from numbers import Integral
@@ -18,7 +18,7 @@ from sklearn.utils import _safe_indexing, check_array
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from ..models.base import to_dense
+from ..families.base import to_dense
 
 # %% ../../nbs/estimators/validation.ipynb #f043c8e8
 Table: TypeAlias = Any
