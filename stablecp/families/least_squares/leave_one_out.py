@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['LeaveOneOutChoices', 'LeaveOneOutCertificate', 'ridge_cv_objection', 'certify_ridge_cv', 'ridge_cv_residuals']
 
-# %% ../../../nbs/families/least_squares/leave_one_out.ipynb #0b2d61b6
+# %% ../../../nbs/families/least_squares/leave_one_out.ipynb #b4028a0f
 from collections.abc import Sequence
 
 import numpy as np
@@ -18,7 +18,7 @@ from ...numerics.envelope import Parabolas
 from ...numerics.spectral import LinearSpectrum, squared_norms
 from ...ranking.protocol import Bracket, misses_tolerance
 from ...ranking.selection import blocks
-from ...wrappers.choices import UnionCertificate
+from ...wrappers.old_choices import UnionCertificate
 
 # %% ../../../nbs/families/least_squares/leave_one_out.ipynb #6e44e54b
 class LeaveOneOutChoices(GridChoices):

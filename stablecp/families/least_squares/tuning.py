@@ -6,7 +6,7 @@
 __all__ = ['Projection', 'live_pieces', 'GridChoices', 'shortlist', 'ShortlistedChoices', 'DistanceCertificate', 'certify_tuned',
            'tuned_residuals']
 
-# %% ../../../nbs/families/least_squares/tuning.ipynb #8a65686f
+# %% ../../../nbs/families/least_squares/tuning.ipynb #c1f1e272
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -25,7 +25,7 @@ from ...numerics.envelope import TIE, Parabolas, lower_envelope
 from ...numerics.spectral import EPS
 from ...ranking.protocol import Bracket, Certificate
 from ...ranking.selection import blocks, ladder_groups, ladder_reach
-from ...wrappers.choices import UnionCertificate
+from ...wrappers.old_choices import UnionCertificate
 
 # %% ../../../nbs/families/least_squares/tuning.ipynb #c7347011
 def live_pieces(
