@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['coverage', 'mean_width', 'Comparison', 'compare', 'Oracle', 'audit_stability', 'oracle_interval']
 
-# %% ../nbs/evaluation.ipynb #8f6c3ece
+# %% ../nbs/evaluation.ipynb #b4bb92f3
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,11 +17,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone, is_classifier
 from sklearn.model_selection import ShuffleSplit
-from sklearn.utils import _safe_indexing, check_scalar, column_or_1d, indexable
+from sklearn.utils import check_consistent_length, check_scalar, column_or_1d
 
 from .estimators.audits import Oracle, audit_stability, oracle_interval  # noqa: F401
 from .estimators.chunks import run_tasks
-from .estimators.validation import check_running
+from .estimators.validation import check_index, check_running
+from .tables.rows import as_table, take_rows
 
 # %% ../nbs/evaluation.ipynb #9faa453e
 _all_ = ["Oracle", "audit_stability", "oracle_interval"]
@@ -101,7 +102,7 @@ def mean_width(intervals_or_sets: ArrayLike) -> float | np.ndarray:
         return regions.sum(axis=1).mean(axis=0)
     return np.fmax(regions[:, 1] - regions[:, 0], 0.0).mean(axis=0)
 
-# %% ../nbs/evaluation.ipynb #f0960f2c
+# %% ../nbs/evaluation.ipynb #8426e5cf
 @dataclass(frozen=True, repr=False, eq=False)
 class Comparison:
     """What `compare` measured. It prints as a table of means and standard errors.
@@ -162,7 +163,7 @@ def _trial(
 ) -> list[tuple[Any, Any, float]]:
     """Measure every method on one shuffle."""
     X_train, y_train, X_test, y_test = (
-        _safe_indexing(data, rows) for rows in (train, test) for data in (X, y)
+        take_rows(data, rows) for rows in (train, test) for data in (X, y)
     )
     results = []
     for method in map(clone, methods):
@@ -192,7 +193,7 @@ def _check_methods(methods: Mapping[str, Any]) -> None:
     if len({is_classifier(method) for method in methods.values()}) > 1:
         raise ValueError("methods mixes regressors and classifiers. Compare each kind on its own.")
 
-# %% ../nbs/evaluation.ipynb #ec5ca83e
+# %% ../nbs/evaluation.ipynb #483bdab0
 def compare(
     methods: Mapping[str, Any],
     X: Any,
@@ -237,7 +238,8 @@ def compare(
     check_scalar(n_shuffles, "n_shuffles", Integral, min_val=1)
     if np.ndim(confidence_level):
         raise ValueError("confidence_level must be one number. Call compare once for each level.")
-    X, y = indexable(X, y)
+    check_index(X, y)
+    check_consistent_length(X := as_table(X), y := np.asarray(y))
     shuffles = ShuffleSplit(
         n_shuffles, test_size=test_size, train_size=train_size, random_state=random_state
     )

@@ -5,15 +5,13 @@
 # %% auto #0
 __all__ = ['ScoreRanges', 'score_ranges', 'count_bounds', 'stable_intervals']
 
-# %% ../../nbs/core/bounds.ipynb #5f82f89e
+# %% ../../nbs/core/bounds.ipynb #dbaa332e
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..ranking.selection import count_at_least
-
-# %% ../../nbs/core/bounds.ipynb #e8a36550
+# %% ../../nbs/core/bounds.ipynb #1f3af92f
 class ScoreRanges(NamedTuple):
     """What J fits, each with its own guess, prove about every refit for one new row.
 
@@ -21,14 +19,14 @@ class ScoreRanges(NamedTuple):
     ----------
     low, high : ndarray of shape (J, n)
         Bounds on each training row's score.
-    centre, slack : ndarray of shape (J, 1)
+    centre, tau : ndarray of shape (J, 1)
         The new row's prediction, and how far it can move.
     """
 
     low: np.ndarray
     high: np.ndarray
     centre: np.ndarray
-    slack: np.ndarray
+    tau: np.ndarray
 
 
 def score_ranges(y: np.ndarray, predictions: ArrayLike, tau: ArrayLike) -> ScoreRanges:
@@ -38,28 +36,29 @@ def score_ranges(y: np.ndarray, predictions: ArrayLike, tau: ArrayLike) -> Score
     (J, n + 1) for several guesses, with the new row last.
     """
     fitted = np.atleast_2d(np.asarray(predictions, dtype=float))
-    rounding = 8 * np.finfo(float).eps * (np.abs(fitted) + np.abs(np.append(y, 0.0)))
-    slack = np.asarray(tau) + rounding
-    scores, moves = np.abs(y - fitted[:, :-1]), slack[:, :-1]
-    return ScoreRanges(scores - moves, scores + moves, fitted[:, -1:], slack[:, -1:])
+    moves = np.broadcast_to(tau, fitted.shape)
+    scores = np.abs(y - fitted[:, :-1])
+    return ScoreRanges(
+        scores - moves[:, :-1], scores + moves[:, :-1], fitted[:, -1:], moves[:, -1:]
+    )
 
-# %% ../../nbs/core/bounds.ipynb #d8d81cd4
+# %% ../../nbs/core/bounds.ipynb #1e249f25
 def count_bounds(ranges: ScoreRanges, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Bound, below and above, how many training rows score as high as each label in `z` (G,)."""
     new_scores = np.abs(z - ranges.centre)
-    surely = count_at_least(ranges.low, new_scores + ranges.slack)
-    possibly = count_at_least(ranges.high, new_scores - ranges.slack)
+    surely = (ranges.low[:, None] >= (new_scores + ranges.tau)[..., None]).sum(axis=2)
+    possibly = (ranges.high[:, None] >= (new_scores - ranges.tau)[..., None]).sum(axis=2)
     return surely.max(axis=0), possibly.min(axis=0)
 
-# %% ../../nbs/core/bounds.ipynb #8d10f68c
+# %% ../../nbs/core/bounds.ipynb #48b93b90
 def stable_intervals(ranges: ScoreRanges, ranks: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """Give the inner and outer intervals, of shape (2, L), for L `ranks` in 1..n.
 
     An empty inner interval is NaN.
     """
     places = np.asarray(ranks) - 1
-    least = np.partition(ranges.low, places)[:, places] - ranges.slack
-    most = np.partition(ranges.high, places)[:, places] + ranges.slack
+    least = np.partition(ranges.low, places)[:, places] - ranges.tau
+    most = np.partition(ranges.high, places)[:, places] + ranges.tau
     least[least < 0] = np.nan
     centre = ranges.centre
     inner = np.fmin.reduce(centre - least), np.fmax.reduce(centre + least)

@@ -5,30 +5,33 @@
 # %% auto #0
 __all__ = ['oracle_interval', 'Oracle', 'audit_stability']
 
-# %% ../../nbs/estimators/audits.ipynb #e8eb77bc
+# %% ../../nbs/estimators/audits.ipynb #2faa599b
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import make_pipeline
 
 from ..core.quantiles import check_scores
-from .levels import find_ranks
-from .split import HeldOutIntervals
-from .validation import Table, as_matrix, as_table, as_targets, take_rows
-from ..tables.order import stack_rows
+from .split import SplitConformalRegressor
+from .validation import as_targets
+from ..numerics.allowances import TIE
+from ..tables.matrix import as_matrix
+from ..tables.rows import Table, as_table, copy_rows, stack_rows, take_rows
 from ..wrappers.dispatch import refit
-from ..wrappers.steps import fit_transform, seeded, unwrap
+from ..wrappers.procedure import seeded, unwrap
 
-# %% ../../nbs/estimators/audits.ipynb #a4489630
+# %% ../../nbs/estimators/audits.ipynb #f0af4854
 def _checked(estimator: Any, X: Any, y: Any, X_new: Any) -> tuple[Any, Table, np.ndarray, Table]:
     if hasattr(estimator, "predict_interval") or is_classifier(estimator):
         raise TypeError(
             f"estimator must be a plain regressor or pipeline; got {type(estimator).__name__}."
         )
     X = as_table(X)
-    return seeded(estimator), X, as_targets(y, X.shape[0], numeric=True), as_table(X_new)
+    return seeded(estimator), X, as_targets(y, X, numeric=True), as_table(X_new)
 
 
 def _augmented(X: Table, X_new: Table) -> Iterator[Table]:
@@ -36,7 +39,7 @@ def _augmented(X: Table, X_new: Table) -> Iterator[Table]:
     for row in range(X_new.shape[0]):
         yield stack_rows(X, take_rows(X_new, slice(row, row + 1)))
 
-# %% ../../nbs/estimators/audits.ipynb #42fda209
+# %% ../../nbs/estimators/audits.ipynb #1b8ba5d8
 def oracle_interval(
     estimator: Any, X: Any, y: Any, X_new: Any, y_new: Any, confidence_level: Any = 0.9
 ) -> np.ndarray:
@@ -59,13 +62,13 @@ def oracle_interval(
     ndarray of shape (m, 2), or (m, 2, L) for a list of levels
     """
     estimator, X, y, X_new = _checked(estimator, X, y, X_new)
-    labels = as_targets(y_new, X_new.shape[0], numeric=True)
-    ranks = find_ranks(confidence_level, len(y), "the intervals are infinite")
+    labels = as_targets(y_new, X_new, numeric=True)
     ends = []
     for rows, label in zip(_augmented(X, X_new), labels, strict=True):
-        scored = HeldOutIntervals(refit(estimator, rows, np.append(y, label)), X, y)
-        ends.append(scored.bracket(take_rows(rows, slice(len(y), None)), ranks.needed, None).outer)
-    return ranks.spread(np.concatenate(ends), (-np.inf, np.inf))
+        fitted = FrozenEstimator(refit(estimator, rows, np.append(y, label)))
+        scored = SplitConformalRegressor(fitted, confidence_level=confidence_level).fit(X, y)
+        ends.append(scored.predict_interval(take_rows(rows, slice(len(y), None))))
+    return np.concatenate(ends)
 
 # %% ../../nbs/estimators/audits.ipynb #405570c4
 class Oracle(BaseEstimator):
@@ -88,15 +91,15 @@ class Oracle(BaseEstimator):
         """Give the oracle's intervals for new rows `X` whose true labels are `y`."""
         return oracle_interval(self.estimator, *self.rows_, X, y, confidence_level)
 
-# %% ../../nbs/estimators/audits.ipynb #2b8e0273
+# %% ../../nbs/estimators/audits.ipynb #24e8a201
 def _proven_moves(fits: list[Any], features: np.ndarray, predictions: np.ndarray) -> np.ndarray:
     """Give each fit's distance from the furthest refit, less that one's error and rounding."""
     errors = [getattr(fit, "coef_error_", 0.0) for fit in fits]
-    slack = np.outer(errors, np.linalg.norm(features, axis=1)) + 1e-12 * np.abs(predictions).max()
+    slack = np.outer(errors, np.linalg.norm(features, axis=1)) + TIE * np.abs(predictions).max()
     highest, lowest = (predictions - slack).max(axis=0), (predictions + slack).min(axis=0)
     return np.maximum(highest - predictions, predictions - lowest)
 
-# %% ../../nbs/estimators/audits.ipynb #37925102
+# %% ../../nbs/estimators/audits.ipynb #d1503eea
 def audit_stability(
     estimator: Any,
     X: Any,
@@ -135,9 +138,9 @@ def audit_stability(
         labels = y.min() + (np.ptp(y) or 1.0) * np.array([-10, -1, 0, 0.5, 1, 2, 11])
     if len(tried := np.unique(check_scores(labels, "labels"))) < 2:
         raise ValueError("labels must hold at least two different values to compare.")
-    worst = []
+    head, worst = make_pipeline(*(step for _, step in steps), "passthrough"), []
     for rows in _augmented(X, X_new):
-        features = as_matrix(fit_transform(steps, rows))
+        features = as_matrix(clone(head).fit_transform(copy_rows(rows)))
         fits = [refit(model, features, np.append(y, label)) for label in tried]
         predictions = np.array([fit.predict(features) for fit in fits])
         tau = np.array([stability(fit, features) for fit in fits], dtype=float)

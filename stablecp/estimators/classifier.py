@@ -5,21 +5,21 @@
 # %% auto #0
 __all__ = ['StableConformalClassifier']
 
-# %% ../../nbs/estimators/classifier.ipynb #83175db8
-from functools import partial
+# %% ../../nbs/estimators/classifier.ipynb #7a0bff3a
 from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
-from sklearn.linear_model import LogisticRegression
 from sklearn.utils import Tags
 
+from .answers import State
 from .base import ConformalClassifier
-from .validation import Table, check_flag
-from ..wrappers.dispatch import certify, check_certifiable
-from ..wrappers.steps import fit_procedure, unwrap
+from .validation import check_flag
+from ..tables.rows import Table, copy_rows
+from ..wrappers.dispatch import certify
+from ..wrappers.procedure import seeded, unwrap
 
-# %% ../../nbs/estimators/classifier.ipynb #f70ba70c
+# %% ../../nbs/estimators/classifier.ipynb #a13cf1aa
 class StableConformalClassifier(ConformalClassifier):
     """The exact full conformal sets of L2 logistic regression, with the score 1 - probability.
 
@@ -33,10 +33,18 @@ class StableConformalClassifier(ConformalClassifier):
         or ending a `Pipeline` whose steps need no y. None means one with `max_iter=1000`.
     refine : bool, default=True
         Whether to solve for labels that one fit leaves undecided. If False they stay in the set.
+    exact_steps : bool, default=False
+        Whether to refit every pipeline step, unrounded, for each new row.
+    by : str, int, list of them, or callable, default=None
+        Columns, by name or position, or a function of X, whose values define segments. The
+        guarantee then holds within each segment. All rows still train one model.
+    weights : callable, default=None
+        A function of X that gives the new rows' density over the training rows', up to a factor.
+        The guarantee then holds under that covariate shift; approximately, if it is estimated.
+    per_class : bool, default=False
+        Whether the guarantee holds within each true class.
     batch_size : int, default=None
-        With a pipeline, the most new rows on which, with the training rows, its transformers are
-        fitted together. None means 100,000, or fewer with over 40 columns to bound memory. 1 makes
-        each row's set its own.
+        The most new rows handled together. It changes no result.
     confidence_level : float or list of floats, default=0.9
         The level used when a method is given none.
     n_jobs : int, default=None
@@ -60,6 +68,10 @@ class StableConformalClassifier(ConformalClassifier):
         *,
         refine: bool = True,
         batch_size: int | None = None,
+        exact_steps: bool = False,
+        by: Any = None,
+        weights: Any = None,
+        per_class: bool = False,
         confidence_level: Any = 0.9,
         n_jobs: int | None = None,
         verbose: bool | str = "auto",
@@ -67,27 +79,37 @@ class StableConformalClassifier(ConformalClassifier):
         self.estimator = estimator
         self.refine = refine
         self.batch_size = batch_size
+        self.exact_steps = exact_steps
+        self.by = by
+        self.weights = weights
+        self.per_class = per_class
         self.confidence_level = confidence_level
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _fit(self, X: Table, y: np.ndarray) -> None:
+    def _learn(self, X: Table, y: np.ndarray) -> dict[str, Any]:
         check_flag(self.refine, "refine")
-        estimator = LogisticRegression(max_iter=1000) if self.estimator is None else self.estimator
-        _, model, wrappers = unwrap(estimator)
+        check_flag(self.exact_steps, "exact_steps")
+        _, model, wrappers = unwrap(estimator := self._model())
         if wrappers or isinstance(model, RegressorMixin):
             raise ValueError(
                 f"{type([*wrappers, model][0]).__name__} is a regressor. Use "
                 "StableConformalRegressor, SplitConformalRegressor or FullConformalRegressor."
             )
-        check_certifiable(model, n_rows=len(y))
-        self.n_calibration_ = len(y)
-        self.estimator_, self._certificate, self._numeric, _ = fit_procedure(
-            estimator, X, y, partial(certify, score="absolute"), self.batch_size
+        return {
+            "estimator": seeded(estimator),
+            "X": copy_rows(X),
+            "y": y,
+            "exact_steps": self.exact_steps,
+        }
+
+    def _build(self, learnt: dict[str, Any]) -> State:
+        return State(
+            certify(learnt["estimator"], learnt["X"], learnt["y"], learnt["exact_steps"]), {}
         )
 
-    def _refines(self) -> bool:
-        return self.refine
+    def _precision(self) -> dict[str, Any]:
+        return {"refine": self.refine}
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -5,22 +5,22 @@
 # %% auto #0
 __all__ = ['StableConformalRegressor']
 
-# %% ../../nbs/estimators/regressor.ipynb #e80c6f5c
-from functools import partial
+# %% ../../nbs/estimators/regressor.ipynb #b2cf8902
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin
+from sklearn.base import ClassifierMixin, clone
 from sklearn.utils import Tags
 
+from .answers import State
 from .base import ConformalRegressor
-from .validation import Table, check_flag
+from .validation import check_flag
 from ..families.base import check_positive
-from ..families.least_squares.tuned import TunedRidge
-from ..wrappers.dispatch import certify, check_certifiable, resolve_score
-from ..wrappers.steps import fit_procedure, unwrap
+from ..tables.rows import Table, copy_rows
+from ..wrappers.dispatch import certify, resolve_score
+from ..wrappers.procedure import seeded, unwrap
 
-# %% ../../nbs/estimators/regressor.ipynb #f385afd7
+# %% ../../nbs/estimators/regressor.ipynb #048d7573
 class StableConformalRegressor(ConformalRegressor):
     """Intervals that contain the exact full conformal set, from one fit.
 
@@ -41,10 +41,18 @@ class StableConformalRegressor(ConformalRegressor):
     refine : bool, default=True
         Whether to solve further for rows that miss `tol`. False is strictly one fit, and warns
         where `tol` is missed. The intervals contain the exact set either way.
+    exact_steps : bool, default=False
+        Whether to refit every pipeline step, unrounded, for each new row.
+    by : str, int, list of them, or callable, default=None
+        Columns, by name or position, or a function of X, whose values define segments. The
+        guarantee then holds within each segment. All rows still train one model.
+    weights : callable, default=None
+        A function of X that gives the new rows' density over the training rows', up to a factor.
+        The guarantee then holds under that covariate shift; approximately, if it is estimated.
+    y_range : pair of float or None, default=None
+        (low, high): labels outside it are known to be impossible, and are cut off.
     batch_size : int, default=None
-        With a pipeline, the most new rows on which, with the training rows, its transformers are
-        fitted together. None means 100,000, or fewer with over 40 columns to bound memory. 1 makes
-        each row's interval its own.
+        The most new rows handled together. It changes no result.
     confidence_level : float or list of floats, default=0.9
         The level used when a method is given none.
     n_jobs : int, default=None
@@ -70,6 +78,10 @@ class StableConformalRegressor(ConformalRegressor):
         tol: float = 0.01,
         refine: bool = True,
         batch_size: int | None = None,
+        exact_steps: bool = False,
+        by: Any = None,
+        weights: Any = None,
+        y_range: Any = None,
         confidence_level: Any = 0.9,
         n_jobs: int | None = None,
         verbose: bool | str = "auto",
@@ -79,32 +91,40 @@ class StableConformalRegressor(ConformalRegressor):
         self.tol = tol
         self.refine = refine
         self.batch_size = batch_size
+        self.exact_steps = exact_steps
+        self.by = by
+        self.weights = weights
+        self.y_range = y_range
         self.confidence_level = confidence_level
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _fit(self, X: Table, y: np.ndarray) -> None:
+    def _learn(self, X: Table, y: np.ndarray) -> dict[str, Any]:
         check_positive(self.tol, "tol")
         check_flag(self.refine, "refine")
-        estimator = TunedRidge() if self.estimator is None else self.estimator
-        model = unwrap(estimator).model
+        check_flag(self.exact_steps, "exact_steps")
+        steps, model, _ = unwrap(estimator := self._model())
         if isinstance(model, ClassifierMixin):
             raise ValueError(
                 f"{type(model).__name__} is a classifier. Use StableConformalClassifier, "
                 "SplitConformalClassifier or FullConformalClassifier."
             )
-        check_certifiable(model, n_rows=len(y))
-        self.conformity_score_ = resolve_score(model, self.conformity_score)
-        self.n_calibration_ = len(y)
-        self.estimator_, self._certificate, self._numeric, self._scale = fit_procedure(
-            estimator, X, y, partial(certify, score=self.conformity_score_), self.batch_size
-        )
+        return {
+            "estimator": seeded(estimator) if steps else clone(estimator),
+            "X": copy_rows(X),
+            "y": y,
+            "exact_steps": self.exact_steps,
+            "score": resolve_score(model, self.conformity_score),
+        }
 
-    def _tolerance(self) -> float:
-        return self.tol
+    def _build(self, learnt: dict[str, Any]) -> State:
+        procedure = certify(learnt["estimator"], learnt["X"], learnt["y"], learnt["exact_steps"])
+        score = learnt["score"]
+        traits = {"studentized": score == "studentized", "two_fits": score == "quantile"}
+        return State(procedure, {"conformity_score_": score}, **traits)
 
-    def _refines(self) -> bool:
-        return self.refine
+    def _precision(self) -> dict[str, Any]:
+        return {"tol": self.tol, "refine": self.refine}
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -5,24 +5,27 @@
 # %% auto #0
 __all__ = ['Stability', 'PROVEN_BOUNDS', 'resolve_stability', 'check_tau', 'GuessedFits', 'ReplaceOneConformalRegressor']
 
-# %% ../../nbs/estimators/replace_one.ipynb #69a5a371
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+# %% ../../nbs/estimators/replace_one.ipynb #37799bd1
+from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
-from ..core.bounds import ScoreRanges, count_bounds, score_ranges, stable_intervals
 from ..core.stability import huber_bound, lad_bound, slope_bound_objection
+from .answers import State
 from .base import ConformalRegressor
-from .chunks import CHUNK_FLOATS
 from .scores import check_predictions, regressor_or_default
-from .validation import Table
 from ..families.clipped.model import HuberRidge
 from ..families.lad.model import LADRidge
-from ..ranking.protocol import Bracket
-from ..wrappers.dispatch import fit_clone
-from ..wrappers.steps import fit_procedure, seeded, unwrap
+from ..numerics.allowances import FEW_ULPS
+from ..ranking.brackets import Bracket
+from ..ranking.questions import Question
+from ..ranking.refits import FixedFit, RowByRow
+from ..tables.matrix import as_matrix
+from ..tables.rows import Table, copy_rows
+from ..wrappers.dispatch import certify, fit_optimum
+from ..wrappers.procedure import Certified, seeded, unwrap
 from ..wrappers.targets import target_scale
 
 # %% ../../nbs/estimators/replace_one.ipynb #4071c85b
@@ -69,47 +72,48 @@ def _check_guesses(z_hat: Any) -> np.ndarray | None:
         raise ValueError(f"z_hat must be 'auto', a finite number or a list of them; got {z_hat!r}.")
     return guesses.astype(float)
 
-# %% ../../nbs/estimators/replace_one.ipynb #7af8c347
-class GuessedFits:
-    """The `Certificate` that fits once for each new row and guess."""
+# %% ../../nbs/estimators/replace_one.ipynb #a2a4e704
+class GuessedFits(RowByRow):
+    """The certificate that fits `model` once for each new row and guess.
 
-    row_cost = CHUNK_FLOATS // 8
+    `guesses` of None stands for the prediction of the `plain` fit to `X` and `y`.
+    """
 
     def __init__(
-        self,
-        stability: Stability,
-        guesses: np.ndarray | None,
-        fitted: Any,
-        X: np.ndarray,
-        y: np.ndarray,
+        self, stability: Stability, guesses: np.ndarray | None, model: Any, X: Table, y: np.ndarray
     ) -> None:
-        self.stability, self.guesses, self.fitted, self.X, self.y = stability, guesses, fitted, X, y
+        self.stability, self.guesses, self.model = stability, guesses, model
+        self.X, self.y = as_matrix(X, copy=True), y
+        self.plain = fit_optimum(model, self.X.copy(), y)
 
-    def _ranges(self, X: np.ndarray) -> Iterator[ScoreRanges]:
-        for row in X:
-            rows, predictions, tau = np.vstack([self.X, row]), [], []
-            for guess in self.fitted.predict(row[None]) if self.guesses is None else self.guesses:
-                model = fit_clone(self.fitted, rows, np.append(self.y, guess))
-                predictions.append(check_predictions(model.predict(rows), model).ravel())
-                tau.append(check_tau(self.stability(model, rows), len(rows)))
-            yield score_ranges(self.y, predictions, np.maximum(tau, np.ptp(predictions, axis=0)))
+    def _fits(self, x: np.ndarray) -> list[FixedFit]:
+        rows, predictions, tau = np.vstack([self.X, x]), [], []
+        for guess in self.plain.predict(x) if self.guesses is None else self.guesses:
+            model = fit_optimum(self.model, rows.copy(), np.append(self.y, guess))
+            predictions.append(check_predictions(model.predict(rows), model).ravel())
+            tau.append(check_tau(self.stability(model, rows), len(rows)))
+        labels = np.append(self.y, 0.0)
+        errors = np.maximum(tau, np.ptp(predictions, axis=0))
+        errors += 2 * FEW_ULPS * (np.abs(predictions) + np.abs(labels))
+        pairs = zip(predictions, errors, strict=True)
+        return [FixedFit((labels - fit)[None], 0.0, error) for fit, error in pairs]
 
-    def bracket(
-        self,
-        X: np.ndarray,
-        ranks: Sequence[int],
-        tol: float | None,
-        window: np.ndarray | None = None,
-    ) -> Bracket:
-        """Give the inner and outer intervals at each rank."""
-        return Bracket(*np.stack([stable_intervals(at, ranks) for at in self._ranges(X)], axis=1))
+    def row_bracket(self, x: np.ndarray, question: Question, window: np.ndarray | None) -> Bracket:
+        """Intersect the guesses' brackets."""
+        found = (fit.bracket(question) for fit in self._fits(x))
+        return reduce(Bracket.intersect, found).clip(window)
 
-    def counts(self, X: np.ndarray, z: np.ndarray, refine: bool) -> tuple[np.ndarray, np.ndarray]:
-        """Bound the counts at each label, below and above."""
-        lower, upper = np.stack(list(map(count_bounds, self._ranges(X), z)), axis=1)
-        return lower, upper
+    def row_masses(self, x: np.ndarray, z: np.ndarray, question: Question) -> np.ndarray:
+        """Take the best of the guesses' bounds."""
+        lower, upper = np.stack([fit.masses(z, question) for fit in self._fits(x)], axis=1)
+        return np.array([lower.max(axis=0), upper.min(axis=0)])
 
-# %% ../../nbs/estimators/replace_one.ipynb #72987fbd
+
+def _guessing(stability: Stability, guesses: np.ndarray | None, *data: Any) -> Certified:
+    certificate = GuessedFits(stability, guesses, *data)
+    return Certified(certificate.plain, certificate)
+
+# %% ../../nbs/estimators/replace_one.ipynb #e63eae3f
 class ReplaceOneConformalRegressor(ConformalRegressor):
     """Stable conformal intervals (Ndiaye 2022), from one fit for each new row and guess.
 
@@ -119,14 +123,15 @@ class ReplaceOneConformalRegressor(ConformalRegressor):
     Parameters
     ----------
     estimator : regressor, default=LADRidge(fit_intercept=False)
-        It may end a `Pipeline` whose steps need no y, which are fitted on the pool.
+        It may end a `Pipeline` whose steps need no y, which are treated as in
+        `StableConformalRegressor`.
     stability : "auto" or callable, default="auto"
         `stability(fitted_model, X_augmented)` gives n + 1 bounds on how far any change of the last
         row's label moves each row's prediction. "auto" takes the proven bound of `LADRidge`, or of
         `HuberRidge` with a numeric `delta`, with no intercept, and refuses other models.
     z_hat : "auto", float or list of floats, default="auto"
         The guesses for the new label. "auto" is the plain model's prediction.
-    confidence_level, n_jobs, verbose
+    by, weights, y_range, confidence_level, n_jobs, verbose
         As in `StableConformalRegressor`.
 
     Attributes
@@ -143,6 +148,9 @@ class ReplaceOneConformalRegressor(ConformalRegressor):
         *,
         stability: str | Stability = "auto",
         z_hat: Any = "auto",
+        by: Any = None,
+        weights: Any = None,
+        y_range: Any = None,
         confidence_level: Any = 0.9,
         n_jobs: int | None = None,
         verbose: bool | str = "auto",
@@ -150,21 +158,29 @@ class ReplaceOneConformalRegressor(ConformalRegressor):
         self.estimator = estimator
         self.stability = stability
         self.z_hat = z_hat
+        self.by = by
+        self.weights = weights
+        self.y_range = y_range
         self.confidence_level = confidence_level
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _fit(self, X: Table, y: np.ndarray) -> None:
-        estimator = LADRidge(fit_intercept=False) if self.estimator is None else self.estimator
-        estimator = seeded(regressor_or_default(estimator))
-        _, model, wrappers = unwrap(estimator)
-        stability, self.certified_ = resolve_stability(model, self.stability)
+    def _model(self) -> Any:
+        return LADRidge(fit_intercept=False) if self.estimator is None else self.estimator
+
+    def _learn(self, X: Table, y: np.ndarray) -> dict[str, Any]:
+        estimator = seeded(regressor_or_default(self._model()))
         guesses = _check_guesses(self.z_hat)
-        if guesses is not None and (scale := target_scale(wrappers, y)) is not None:
+        if guesses is not None and (scale := target_scale(unwrap(estimator).wrappers, y)):
             guesses = scale.forward(guesses)
             if not np.isfinite(guesses).all():
                 raise ValueError(f"z_hat={self.z_hat!r} is outside the domain of func.")
-        self.n_calibration_ = len(y)
-        self.estimator_, self._certificate, self._numeric, self._scale = fit_procedure(
-            estimator, X, y, partial(GuessedFits, stability, guesses)
-        )
+        options = {"stability": self.stability, "guesses": guesses}
+        return {"estimator": estimator, "X": copy_rows(X), "y": y} | options
+
+    def _build(self, learnt: dict[str, Any]) -> State:
+        estimator = learnt["estimator"]
+        stability, certified = resolve_stability(unwrap(estimator).model, learnt["stability"])
+        last = partial(_guessing, stability, learnt["guesses"])
+        procedure = certify(estimator, learnt["X"], learnt["y"], last=last)
+        return State(procedure, {"certified_": certified})

@@ -5,14 +5,17 @@
 # %% auto #0
 __all__ = ['HORIZON', 'SEARCHES', 'LabelSearch', 'search_root', 'search_grid', 'search_interpolated']
 
-# %% ../../nbs/numerics/search.ipynb #3b704d16
-from collections.abc import Callable, Iterable, Sequence
+# %% ../../nbs/numerics/search.ipynb #ee54ef2d
+from collections.abc import Callable, Iterable
 from functools import partial
 
 import numpy as np
 from scipy.optimize import brentq, minimize_scalar
 
-# %% ../../nbs/numerics/search.ipynb #2e54e5e5
+from .allowances import FEW_ULPS, TINY
+from .blocks import pulse
+
+# %% ../../nbs/numerics/search.ipynb #ff4db413
 HORIZON = 2.0**40
 
 
@@ -21,30 +24,39 @@ class LabelSearch:
 
     Parameters
     ----------
-    residuals : callable
-        Gives the signed residuals, of shape (2, n + 1), after a refit with a label.
-    ranks : sequence of L ints in 1..n
-        The methods take a `place` in this sequence.
+    refit : callable
+        Gives an array that describes the refit with a label, such as its residuals.
+    read : callable
+        Gives the margin at each of L levels from such an array. The methods take a `place` among
+        those levels.
     centre, spread : float
         A label that is likely to be accepted, and the scale of the targets.
+    sides : tuple of int
+        The ends to find: -1 for the lower and 1 for the upper. Any other end is infinite.
     """
 
     def __init__(
         self,
-        residuals: Callable[[float], np.ndarray],
-        ranks: Sequence[int],
+        refit: Callable[[float], np.ndarray],
+        read: Callable[[np.ndarray], np.ndarray],
         centre: float,
         spread: float,
+        sides: tuple[int, ...] = (-1, 1),
     ) -> None:
-        self.residuals, self.ranks, self.centre, self.spread = residuals, ranks, centre, spread
+        self.refit, self.read, self.sides = refit, read, sides
+        self.centre, self.spread = centre, spread
         self.margins: dict[float, np.ndarray] = {}
+
+    def places(self) -> range:
+        """Give the positions of the levels, once some label has been tried."""
+        return range(len(next(iter(self.margins.values()))))
 
     def margin(self, place: int, label: float) -> float:
         """Give the margin at a label: positive if it is accepted, ties included, else negative."""
         if label not in self.margins:
-            scores = self.residuals(label).max(axis=0)
-            self.margins[label] = np.sort(scores[:-1])[np.asarray(self.ranks) - 1] - scores[-1]
-        return float(self.margins[label][place]) or 1e-300
+            pulse()
+            self.margins[label] = self.read(self.refit(label))
+        return float(self.margins[label][place]) or TINY
 
     def scan(self, labels: Iterable[float], only_accepted: bool = False) -> None:
         """Try each of the `labels`, and optionally forget those that every rank rejects."""
@@ -58,6 +70,8 @@ class LabelSearch:
         accepted = [side * label for label, at in self.margins.items() if at[place] >= 0]
         if not accepted:
             return np.nan, np.nan
+        if side not in self.sides:
+            return side * np.inf, side * np.inf
         last = max(accepted)
         beyond = (side * label for label in self.margins if side * label > last)
         return side * last, side * min(beyond, default=np.inf)
@@ -80,7 +94,7 @@ class LabelSearch:
         last, beyond = self.end(place, side)
         if np.isfinite(beyond):
             return False
-        step = max(self._first_step(place), abs(last - self.centre), abs(last) * 2.0**-50)
+        step = max(self._first_step(place), abs(last - self.centre), abs(last) * FEW_ULPS)
         while abs(last - self.centre) < HORIZON * self.spread / 2:
             if self.margin(place, last + side * step) < 0:
                 break
@@ -93,7 +107,7 @@ class LabelSearch:
         if np.isfinite(beyond):
             precision = tol * self._first_step(place)
             brentq(
-                partial(self.margin, place), last, beyond, xtol=precision, rtol=1e-15, disp=False
+                partial(self.margin, place), last, beyond, xtol=precision, rtol=FEW_ULPS, disp=False
             )
 
     def _first_step(self, place: int) -> float:
@@ -102,10 +116,10 @@ class LabelSearch:
 
     def bracket(self) -> np.ndarray:
         """Give the inner and outer intervals, with shape (2, 2, L). NaN means none accepted."""
-        places = range(len(self.ranks))
+        places = self.places()
         return np.array([[self.end(place, side) for side in (-1, 1)] for place in places]).T
 
-# %% ../../nbs/numerics/search.ipynb #ddc35266
+# %% ../../nbs/numerics/search.ipynb #b2ba4442
 def search_root(search: LabelSearch, labels: Iterable[float], tol: float) -> np.ndarray:
     """Find each end by expanding, then by Brent's method. Gives `LabelSearch.bracket`."""
     for place, side in _ends_to_find(search, labels):
@@ -125,9 +139,9 @@ def search_grid(search: LabelSearch, labels: Iterable[float], tol: float) -> np.
 def search_interpolated(search: LabelSearch, labels: Iterable[float], tol: float) -> np.ndarray:
     """Find each end as if the residuals were linear between the few labels that are refitted."""
     fits: dict[float, np.ndarray] = {}
-    refit = search.residuals
+    refit = search.refit
     fits.update((label, refit(label)) for label in search.margins)
-    search.residuals = lambda label: fits.setdefault(label, refit(label))
+    search.refit = lambda label: fits.setdefault(label, refit(label))
     ends = _ends_to_find(search, labels)
     for place, side in ends:
         search.enclose(place, side)
@@ -138,7 +152,7 @@ def search_interpolated(search: LabelSearch, labels: Iterable[float], tol: float
         left, right = knots[after - 1], knots[after]
         return fits[left] + (label - left) / (right - left) * (fits[right] - fits[left])
 
-    search.residuals = between
+    search.refit = between
     for place, side in ends:
         search.narrow(place, side, tol)
     return search.bracket()
@@ -146,8 +160,8 @@ def search_interpolated(search: LabelSearch, labels: Iterable[float], tol: float
 
 def _ends_to_find(search: LabelSearch, labels: Iterable[float]) -> list[tuple[int, int]]:
     search.scan([search.centre, *labels])
-    places = [place for place in range(len(search.ranks)) if search.enter(place)]
-    return [(place, side) for place in places for side in (-1, 1)]
+    places = [place for place in search.places() if search.enter(place)]
+    return [(place, side) for place in places for side in search.sides]
 
 
 SEARCHES = {"root": search_root, "grid": search_grid, "interpolate": search_interpolated}
