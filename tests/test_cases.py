@@ -27,7 +27,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from stablecp.estimators import chunks
-from stablecp.estimators.levels import find_ranks
+from stablecp.ranking.calibration import Calibration
 
 LEAST_SQUARES = ["ridge", "ridge-absolute", "ols", "ridge-cv", "tuned", "split", "cross"]
 POOLED = [*STABLE, "replace-one", "logistic"]
@@ -83,7 +83,7 @@ def test_ranks_are_those_of_fractions(level, exact):
     zero = FrozenEstimator(DummyRegressor(strategy="constant", constant=0).fit([[0]], [0]))
     for n in range(5, 301):
         rank = math.ceil((n + 1) * Fraction(exact))
-        assert find_ranks(level, n, "").needed == ([rank] if rank <= n else [])
+        assert Calibration(np.ones(n, dtype=bool)).ranks([level]).tolist() == [rank]
         if n % 10 == 9:
             split = make("split", estimator=zero).fit(np.zeros((n, 1)), np.arange(1, n + 1))
             assert split.predict_interval([[0]], level)[0, 1] == pytest.approx(

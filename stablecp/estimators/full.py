@@ -172,14 +172,15 @@ class FullConformalRegressor(ConformalRegressor):
     def _precision(self) -> dict[str, Any]:
         return {"tol": self.tol} if self.method_ == "proof" else {}
 
-# %% ../../nbs/estimators/full.ipynb #1a043ab2
+# %% ../../nbs/estimators/full.ipynb #187aca3a
 class FullConformalClassifier(ConformalClassifier):
     """Exact full conformal sets around any classifier, by one refit for each row and class.
 
     Parameters
     ----------
     estimator : classifier, default=None
-        A classifier or pipeline with `predict_proba`; None means `AutoClassifier()`. The score is 1 - p.
+        A classifier or pipeline with `predict_proba`; None means `AutoClassifier()`.
+        The score is 1 - p.
     by, per_class, weights, confidence_level, n_jobs, verbose
         As in `StableConformalClassifier`. The workers share the new rows.
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['check_positive', 'LinearModel']
 
-# %% ../../nbs/families/base.ipynb #ff3227b8
+# %% ../../nbs/families/base.ipynb #a960851f
 from numbers import Real
 from typing import Any
 
@@ -15,7 +15,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ..tables.matrix import check_size, to_dense  # noqa: F401
+from ..tables.matrix import MAX_ENTRIES, check_size, to_dense  # noqa: F401
 
 # %% ../../nbs/families/base.ipynb #c33d570d
 def check_positive(value: Any, name: str) -> None:

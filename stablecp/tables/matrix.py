@@ -18,7 +18,7 @@ from sklearn.utils import check_array
 
 from .rows import Table, as_frame, column_names, column_values, is_missing
 
-# %% ../../nbs/tables/matrix.ipynb #fd707394
+# %% ../../nbs/tables/matrix.ipynb #78f0fad4
 MAX_ENTRIES = 100_000_000
 MAX_SQUARES = 1e200  # a matrix whose squares sum to more would overflow in products
 
@@ -119,5 +119,5 @@ def as_matrix(X: Table, copy: bool = False) -> np.ndarray:
     if np.isinf(matrix).any():
         raise ValueError(f"Input X contains infinity, in column {name!r}. Drop those rows.")
     raise ValueError(
-        f"X has values near 1e100 or larger in column {name!r}, whose products overflow. Rescale it."
+        f"X has values near 1e100 or larger in column {name!r}, which would overflow. Rescale it."
     )

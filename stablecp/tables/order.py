@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['row_keys', 'content_order', 'distinct_rows']
 
-# %% ../../nbs/tables/order.ipynb #1c3b1e8d
+# %% ../../nbs/tables/order.ipynb #a7d40f44
 from numbers import Real
 from typing import Any
 
@@ -13,7 +13,14 @@ import joblib
 import numpy as np
 from scipy import sparse
 
-from .rows import Table, column_names, column_values, is_missing, take_rows
+from stablecp.tables.rows import (  # noqa: F401
+    Table,
+    column_names,
+    column_values,
+    copy_rows,
+    is_missing,
+    take_rows,
+)
 
 # %% ../../nbs/tables/order.ipynb #501d610e
 def row_keys(X: Table) -> np.ndarray:

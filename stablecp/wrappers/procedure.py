@@ -86,7 +86,7 @@ class Certified(Wrapper):
         """See `Procedure.predict`."""
         return getattr(self.model, "predict_proba", self.model.predict)(as_matrix(X))
 
-# %% ../../nbs/wrappers/procedure.ipynb #c6170cd4
+# %% ../../nbs/wrappers/procedure.ipynb #d0214794
 Steps = list[tuple[str, Any]]
 
 
@@ -125,12 +125,15 @@ def final_name(estimator: Any) -> str:
     return estimator.steps[-1][0] if type(estimator) is Pipeline else "model"
 
 
-def seeded(estimator: Any) -> Any:
+def seeded(estimator: Any, random_state: Any = 0) -> Any:
     """Give a clone in which every `random_state` of None is replaced by a drawn seed."""
     estimator = clone(estimator)
-    seeds = {
-        name: check_random_state(None).randint(2**31 - 1)
+    unseeded = [
+        name
         for name, value in estimator.get_params().items()
         if value is None and name.rpartition("__")[2] == "random_state"
-    }
-    return estimator.set_params(**seeds) if seeds else estimator
+    ]
+    if unseeded:
+        seeds = check_random_state(random_state).randint(2**31 - 1, size=len(unseeded))
+        estimator.set_params(**dict(zip(unseeded, seeds.tolist(), strict=True)))
+    return estimator

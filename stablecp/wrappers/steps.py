@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['RefittedSteps', 'certify_steps']
 
-# %% ../../nbs/wrappers/steps.ipynb #e6a2b59d
+# %% ../../nbs/wrappers/steps.ipynb #9503431f
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -73,5 +73,5 @@ def certify_steps(
     exact_steps: bool,
     model: Any,
 ) -> Procedure:
-    """Wrap `build(features, y)`. The result's `model` is a fitted Pipeline; dispatch names its last step."""
+    """Wrap `build(features, y)`. The result's `model` is a fitted Pipeline."""
     return RefittedSteps(steps, build, X, y)

@@ -199,7 +199,7 @@ class LimitedLabels(Wrapper):
         lower, upper = self.inside.masses(X, z.clip(*self.domain), question)
         return lower * possible, upper * possible
 
-# %% ../../nbs/wrappers/targets.ipynb #d2b41d74
+# %% ../../nbs/wrappers/targets.ipynb #5ba1bbf2
 class TransformedTarget(Wrapper):
     """A procedure that was fitted to targets on a `scale`. `model` is what users see of it."""
 
@@ -264,7 +264,7 @@ def on_target_scale(
     y: np.ndarray,
     build: Callable[[np.ndarray], Procedure],
 ) -> Procedure:
-    """Give `build(targets)` for the targets that the `wrappers` make of `y`, on the scale of `y`."""
+    """Give `build(targets)` for the targets that the `wrappers` make, on the scale of `y`."""
     if (scale := target_scale(wrappers, y)) is None:
         return build(y)
     inside = build(scale.forward(y))
