@@ -18,7 +18,7 @@ from sklearn.utils import check_array
 
 from .rows import Table, as_frame, column_names, column_values, is_missing
 
-# %% ../../nbs/tables/matrix.ipynb #78f0fad4
+# %% ../../nbs/tables/matrix.ipynb #b5cc7f12
 MAX_ENTRIES = 100_000_000
 MAX_SQUARES = 1e200  # a matrix whose squares sum to more would overflow in products
 
@@ -96,8 +96,8 @@ def gap_fault(X: Table, position: int, what: str = "NaN") -> str:
     )
 
 
-def as_matrix(X: Table, copy: bool = False) -> np.ndarray:
-    """Give a table as a dense, finite float64 array of shape (m, p)."""
+def as_matrix(X: Table, copy: bool = False, gaps: bool = False) -> np.ndarray:
+    """Give a table as a dense float64 array of shape (m, p), finite but for any `gaps`."""
     values = to_dense(X) if sparse.issparse(X) else None
     if values is None:
         if times := time_columns(X):
@@ -113,9 +113,12 @@ def as_matrix(X: Table, copy: bool = False) -> np.ndarray:
     with np.errstate(over="ignore", invalid="ignore"):
         if np.vdot(matrix, matrix) < MAX_SQUARES:  # one pass shows that all is well
             return matrix
-    if (gaps := np.isnan(matrix).any(axis=0)).any():
-        raise ValueError(gap_fault(X, int(gaps.argmax())))
-    name = column_names(X)[int(np.abs(matrix).max(axis=0).argmax())]
+    if not gaps and (gappy := np.isnan(matrix).any(axis=0)).any():
+        raise ValueError(gap_fault(X, int(gappy.argmax())))
+    sizes = np.fmax.reduce(np.abs(matrix), initial=0.0)
+    if gaps and sizes.max() < MAX_SQUARES**0.5:
+        return matrix
+    name = column_names(X)[int(sizes.argmax())]
     if np.isinf(matrix).any():
         raise ValueError(f"Input X contains infinity, in column {name!r}. Drop those rows.")
     raise ValueError(
