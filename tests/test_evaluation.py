@@ -48,7 +48,7 @@ def test_each_level_is_measured_on_its_own(m):
         ends = intervals[:, :, level]
         held = [low <= value <= high for value, (low, high) in zip(y[:m], ends, strict=True)]
         assert coverage(y[:m], intervals)[level] == np.mean(held)
-        assert coverage(labels, sets)[level] == sets[np.arange(m), labels, level].mean()
+        assert coverage(labels, sets, range(3))[level] == sets[np.arange(m), labels, level].mean()
         assert mean_width(intervals)[level] == pytest.approx(np.diff(ends).mean())
         assert mean_width(sets)[level] == sets[:, :, level].sum() / m
 

@@ -6,7 +6,7 @@
 __all__ = ['FORMAT', 'PREDICT_ROWS', 'Fitted', 'Saveable', 'ConformalEstimator', 'check_side', 'ConformalRegressor',
            'ConformalClassifier']
 
-# %% ../../nbs/estimators/base.ipynb #7fb0330b
+# %% ../../nbs/estimators/base.ipynb #24dc5043
 import inspect
 import warnings
 from collections.abc import Callable, Sequence
@@ -35,6 +35,7 @@ from stablecp.estimators.columns import (
     match_times,
     naming_columns,
     refuse_missing_times,
+    refuse_pairwise,
     time_units,
 )
 from .defaults import default_model
@@ -89,7 +90,7 @@ class Saveable(BaseEstimator):
             state.setdefault(name, parameter.default)  # one added since it was saved
         vars(self).update(state)
 
-# %% ../../nbs/estimators/base.ipynb #f9395845
+# %% ../../nbs/estimators/base.ipynb #4cc22eee
 class ConformalEstimator(Saveable):
     """The fitting and checking that conformal regressors and classifiers share."""
 
@@ -122,6 +123,7 @@ class ConformalEstimator(Saveable):
         check_levels(self.confidence_level)
         check_running(self.n_jobs, self.verbose, getattr(self, "batch_size", None))
         X, model = as_table(X), self._model()
+        refuse_pairwise(model)
         y, saved = self._read_targets(y, X)
         saved |= {"n_rows": len(y), "columns": describe_columns(X), "times": time_units(X)}
         refuse_missing_times(model, X)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['GRIDS', 'FullConformalRegressor', 'FullConformalClassifier']
 
-# %% ../../nbs/estimators/full.ipynb #b96464eb
+# %% ../../nbs/estimators/full.ipynb #381e1638
 from numbers import Integral
 from typing import Any
 
@@ -25,6 +25,7 @@ from ..families.base import check_positive
 from ..numerics.search import SEARCHES
 from ..tables.rows import Table, copy_rows
 from ..wrappers.dispatch import certify, family_of, resolve_score
+from ..wrappers.freezing import needs_reserve
 from ..wrappers.procedure import Parts, final_name, seeded, unwrap
 from ..wrappers.targets import on_target_scale, target_scale
 
@@ -69,7 +70,7 @@ def _grid_labels(grid: Any, parts: Parts, y: np.ndarray, targets: np.ndarray) ->
         grid = scale.forward(grid)
     return grid[np.isfinite(grid)]
 
-# %% ../../nbs/estimators/full.ipynb #2e3c838d
+# %% ../../nbs/estimators/full.ipynb #83b0227f
 class FullConformalRegressor(ConformalRegressor):
     """Full conformal intervals around any regressor or pipeline, by refitting it.
 
@@ -145,7 +146,9 @@ class FullConformalRegressor(ConformalRegressor):
         steps, model, _ = _parts(estimator, y)
         grid = _check_grid(self.grid, "rounded" if method == "auto" else method)
         if method == "auto":
-            method = "proof" if family_of(model) and not steps else "rounded"
+            method = (
+                "proof" if family_of(model) and not needs_reserve(steps, X, y, True) else "rounded"
+            )
         score = resolve_score(model, self.conformity_score)
         options = {"method": method, "grid": grid, "tol": self.tol, "score": score}
         return {"estimator": estimator, "X": copy_rows(X), "y": y} | options
