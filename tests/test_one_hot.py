@@ -11,12 +11,12 @@ from scipy.spatial.distance import cdist
 from scipy.special import logsumexp
 from sklearn.utils.estimator_checks import check_estimator
 
-from stablecp.families.least_squares.kernels import RBFSpectrum
+from stablecp.families.least_squares.tuned import rbf_inputs
 from stablecp.families.one_hot import refits as one_hot_refits
 from stablecp.families.one_hot.certificate import OneHotCertificate
 from stablecp.families.one_hot.family import certify_one_hot
 from stablecp.families.one_hot.model import OneHotFits, OneHotRidge, class_probabilities
-from stablecp.numerics.spectral import LinearSpectrum
+from stablecp.numerics.spectral import GramSpectrum, LinearSpectrum
 from stablecp.ranking.calibration import Calibration
 from stablecp.ranking.questions import Question, Score
 
@@ -33,12 +33,15 @@ def rbf(gamma, A, B):
 
 
 def kernel_inputs(X, X_new):
-    return [X_new] + [partial(cdist, X_new, X, "sqeuclidean")] * len(GAMMAS)
+    return [X_new, *rbf_inputs(X, GAMMAS, X_new)]
 
 
 def kernel_certificate(X, y, n_classes, alphas=ALPHAS):
     distances = cdist(X, X, "sqeuclidean")
-    spectra = [LinearSpectrum(X, True), *(RBFSpectrum(distances, gamma) for gamma in GAMMAS)]
+    spectra = [
+        LinearSpectrum(X, True),
+        *(GramSpectrum(np.expm1(-gamma * distances)) for gamma in GAMMAS),
+    ]
     return OneHotCertificate(OneHotFits(spectra, y, n_classes, alphas), partial(kernel_inputs, X))
 
 

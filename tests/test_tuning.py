@@ -3,30 +3,36 @@ import pickle
 import brute_least_squares as brute
 import numpy as np
 import pytest
+from least_squares_checks import Marginal
 from sklearn.linear_model import Ridge, RidgeCV
 from sklearn.preprocessing import scale
 from sklearn.utils.estimator_checks import check_estimator
 
-from stablecp.families.least_squares.certificate import LeastSquaresCertificate
-from stablecp.families.least_squares.leave_one_out import certify_ridge_cv, ridge_cv_objection
-from stablecp.ranking.protocol import misses_tolerance
-from stablecp.families.least_squares.tuning import certify_tuned, tuned_residuals
+from stablecp.families.least_squares.family import FAMILIES, ridge_cv_objection
+from stablecp.families.least_squares.tuned import (
+    MAX_TUNED_KERNEL_ROWS,
+    TunedKernelRidge,
+    TunedRidge,
+)
 from stablecp.numerics.envelope import Parabolas, lower_envelope
-from stablecp.families.least_squares.kernels import MAX_TUNED_KERNEL_ROWS
-from stablecp.families.least_squares.smoothers import PathSmoother
-from stablecp.families.least_squares.tuned import TunedKernelRidge, TunedRidge
+from stablecp.ranking.questions import Question
 
 scores = pytest.mark.parametrize("score", ["absolute", "studentized"])
 
 
+def misses_tolerance(bracket, tol):
+    return Question.marginal(1, [1], tol=tol).misses(bracket)
+
+
 def check_procedure(model, X, y, new, ranks, score, accuracy=1e-8):
     """Compare with tuning and fitting again on the n + 1 rows, at each label."""
-    certify = certify_ridge_cv if isinstance(model, RidgeCV) else certify_tuned
-    certificate = certify(model.fit(X, y), X, y, score)
-    bracket = certificate.bracket(new, ranks, 0.01)
+    certificate, ranks = Marginal(model, X, y, score), sorted(ranks)
+    model.fit(X, y)
+    np.testing.assert_allclose(certificate.fitted.predict(new), model.predict(new), atol=1e-8)
+    bracket = certificate.bracket(new, ranks, 10 * accuracy)
     assert not misses_tolerance(bracket, 10 * accuracy).any()
     z = np.random.default_rng(0).normal(y.mean(), 2 * y.std(), size=(len(new), 10))
-    lower, upper = certificate.counts(new, z, True)
+    lower, upper = certificate.counts(new, z)
     for row, (x, centre) in enumerate(zip(new, model.predict(new), strict=True)):
         both = np.vstack([X, x])
         if isinstance(model, RidgeCV):
@@ -85,14 +91,14 @@ def test_pruning_changes_nothing(score):
     X, new = rng.normal(size=(300, 6)), rng.normal(size=(1500, 6)) * rng.lognormal(size=(1500, 1))
     X[:, 5], new[50:, 5] = 0, 0
     y = X[:, 0] / 4 + rng.normal(size=300)
-    certificate = certify_tuned(TunedRidge().fit(X, y), X, y, score)
+    certificate = Marginal(TunedRidge(), X, y, score)
     hulls = certificate.bracket(new, [271], None).outer[..., 0]
     alone = [certificate.bracket(x[None], [271], None).outer[0, :, 0] for x in new[::30]]
     np.testing.assert_allclose(alone, hulls[::30], rtol=1e-9)
     finite = np.isfinite(hulls).all(axis=1)
     new, hulls = new[finite], hulls[finite]
     z = np.hstack([hulls + step * np.diff(hulls) * [-1, 1] for step in (-1e-7, 1e-7, 0.01, 0.3)])
-    lower, upper = pickle.loads(pickle.dumps(certificate)).counts(new, z, True)
+    lower, upper = pickle.loads(pickle.dumps(certificate)).counts(new, z)
     assert (upper[:, :2] >= 30).all() and (lower[:, 2:] < 30).all()
 
 
@@ -101,7 +107,7 @@ def test_ridge_cv_on_many_rows_meets_the_tolerance(score):
     rng = np.random.default_rng(0)
     X, new = rng.normal(size=(1200, 4)), rng.normal(size=(60, 4)) * rng.lognormal(1, size=(60, 1))
     y = X[:, 0] + rng.normal(size=1200)
-    certificate = certify_ridge_cv(RidgeCV().fit(X, y), X, y, score)
+    certificate = Marginal(RidgeCV(), X, y, score)
     quick, exact = (certificate.bracket(new, [961, 1081], tol) for tol in (0.01, None))
     outward = np.array([[-1], [1]])
     assert not misses_tolerance(quick, 0.01).any() and misses_tolerance(quick, 1e-6).any()
@@ -116,10 +122,10 @@ def test_ties_stay_in_the_set(seed, model, score):
     rng = np.random.default_rng(seed)
     X = rng.integers(3, size=(12, 2)).astype(float)
     y = [np.full(12, 0.1), X @ [1.0, 2.0], 1e8 + X[:, 0], rng.integers(2, size=12) * 1.0][seed]
-    certificate = certify_tuned(model.fit(X, y), X, y, score)
+    certificate = Marginal(model, X, y, score)
     low, high = certificate.bracket(X, [12], None).outer[..., 0].T
     assert (low <= y).all() and (y <= high).all()  # a copy of a row ties with it
-    assert (certificate.counts(X, y[:, None], True)[1] >= 1).all()
+    assert (certificate.counts(X, y[:, None])[1] >= 1).all()
 
 
 def test_tuning_on_the_training_rows_alone_undercovers():
@@ -127,10 +133,11 @@ def test_tuning_on_the_training_rows_alone_undercovers():
     for _ in range(repeats):
         X, y = rng.normal(size=(49, 3)), rng.normal(size=49)
         y = np.sin(2 * X[:, 0]) + X[:, 1] + 0.3 * y
-        model = TunedKernelRidge().fit(X[:9], y[:9])
-        tuned = certify_tuned(model, X[:9], y[:9], "studentized").counts(X[9:], y[9:, None], True)
-        naive = LeastSquaresCertificate(PathSmoother(model.path_, model.alpha_), "studentized")
-        fixed = naive.counts(((X[9:, None] - X[:9]) ** 2).sum(axis=2), y[9:, None], True)
+        certificate = Marginal(TunedKernelRidge(), X[:9], y[:9], "studentized")
+        tuned, choices = certificate.counts(X[9:], y[9:, None]), certificate.certificate.choices
+        key, question = choices.best.keys[0], certificate.question()
+        rows = choices.rows_for(key, choices.prepare(X[9:]), np.arange(40))
+        fixed = choices.certificate(key).masses(rows, y[9:, None], question)
         covered.append([np.mean(upper >= 1) for _, upper in (tuned, fixed)])
     (tuned, naive), error = np.mean(covered, axis=0), np.std(covered, axis=0) / np.sqrt(repeats)
     assert abs(tuned - 0.9) < 3 * error[0] and naive < 0.9 - 5 * error[1]
@@ -152,7 +159,9 @@ def test_tuned_ridge_is_ridge_at_its_choice():
     model = TunedRidge().fit(X, y)
     residuals = y - Ridge(model.alpha_).fit(X, y).predict(X)
     np.testing.assert_allclose(y - model.predict(X), residuals, atol=1e-10)
-    np.testing.assert_allclose(tuned_residuals(model, X, y)[0], residuals, atol=1e-10)
+    np.testing.assert_allclose(
+        FAMILIES[TunedRidge].residuals(model, X, y)[0], residuals, atol=1e-10
+    )
 
 
 @pytest.mark.filterwarnings("ignore")

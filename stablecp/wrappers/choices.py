@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['UnionCertificate']
 
-# %% ../../nbs/wrappers/choices.ipynb #a59126cb
+# %% ../../nbs/wrappers/choices.ipynb #243c4fc3
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,11 @@ import numpy as np
 from ..families.choices import Choices
 from ..numerics.blocks import pulse
 from ..ranking.brackets import Bracket
+from ..ranking.lines import screened
 from ..ranking.questions import Question
 from . import old_choices
 
-# %% ../../nbs/wrappers/choices.ipynb #b21c002e
+# %% ../../nbs/wrappers/choices.ipynb #2810b30e
 class UnionCertificate:
     """The `Certificate` of a procedure that selects among `choices` on all n + 1 rows."""
 
@@ -30,15 +31,7 @@ class UnionCertificate:
 
     def bracket(self, X: Any, question: Question, window: np.ndarray | None = None) -> Bracket:
         """Bracket the hull of the pieces, unless the family's screen already meets `tol`."""
-        cheap = None if question.tol is None else self.choices.screen(X, question, window)
-        if cheap is None:
-            return self._union(X, question, window)
-        return question._replace(refine=True).refined(
-            cheap,
-            lambda rows: self._union(
-                X[rows], question.take(rows), None if window is None else window[rows]
-            ),
-        )
+        return screened(self.choices.screen, self._union, X, question, window)
 
     def _union(self, X: Any, question: Question, window: np.ndarray | None) -> Bracket:
         new, size, signs = self.choices.prepare(X), X.shape[0], question.score.signs

@@ -6,7 +6,7 @@
 __all__ = ['SHARPNESS', 'MAX_PRECISION', 'ONE_HOT_ALPHAS', 'class_probabilities', 'OneHotPath', 'OneHotFit', 'OneHotFits',
            'OneHotRidge', 'fit_one_hot']
 
-# %% ../../../nbs/families/one_hot/model.ipynb #eb701687
+# %% ../../../nbs/families/one_hot/model.ipynb #a3f398d9
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Self
@@ -19,13 +19,12 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from ..base import to_dense
-from ..least_squares.smoothers import Spectrum
 from ..least_squares.tuned import check_grid
 from ..linear_classifier import LinearClassifier
 from ...numerics.allowances import EPS
-from ...numerics.spectral import LinearSpectrum, squared_norms
+from ...numerics.spectral import LinearSpectrum, Spectrum, squared_norms
 
-# %% ../../../nbs/families/one_hot/model.ipynb #51fa1997
+# %% ../../../nbs/families/one_hot/model.ipynb #bf2e7cd4
 SHARPNESS = 5.0  # multiplies the outputs before the softmax
 MAX_PRECISION = 1e-3  # a direction known worse than this is noise, which the penalty flattens
 
@@ -50,7 +49,7 @@ class OneHotPath:
     def __init__(self, spectrum: Spectrum, labels: np.ndarray, n_classes: int) -> None:
         n, left = len(labels), spectrum.left
         self.spectrum, self.labels, self.squares = spectrum, labels, spectrum.singular**2
-        self.residual_share = spectrum.slack
+        self.residual_share = spectrum.residual_share
         self.offset = np.bincount(labels, minlength=n_classes) / n
         codes = sparse.csc_array((np.ones(n), labels, np.arange(n + 1)), shape=(n_classes, n))
         self.loadings = (codes @ left).T - np.outer(left.sum(axis=0), self.offset)
@@ -66,7 +65,7 @@ class OneHotPath:
         residuals[self.residual_share == 0] = 0
         return residuals
 
-# %% ../../../nbs/families/one_hot/model.ipynb #4782b8ab
+# %% ../../../nbs/families/one_hot/model.ipynb #dfe426ed
 class OneHotFit:
     """The fit at the penalty `alpha`, on the spectrum at `index` in a list.
 
@@ -84,7 +83,7 @@ class OneHotFit:
         self.gains = path.spectrum.singular * self.inverses
         self.minimum = path.unexplained + alpha * float(self.inverses @ energies)
         self.determinant = float(np.exp(np.log1p(path.squares / alpha).sum() / len(path.labels)))
-        errors = path.spectrum.blur * path.squares * self.inverses
+        errors = path.spectrum.errors * path.squares * self.inverses
         self.precision = min(float(errors.max(initial=EPS)), MAX_PRECISION)
 
     @cached_property
