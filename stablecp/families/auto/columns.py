@@ -5,26 +5,27 @@
 # %% auto #0
 __all__ = ['Column', 'DAYS_IN_YEAR', 'MOST_DENSIFIED_COLUMNS', 'column_kinds', 'category_flags', 'read_table']
 
-# %% ../../../nbs/families/auto/columns.ipynb #55104d28
+# %% ../../../nbs/families/auto/columns.ipynb #d026322c
 import datetime as dt
 from collections.abc import Iterator
 from hashlib import blake2b
 from numbers import Number
 from typing import Any
 
-import narwhals as nw
+import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-# %% ../../../nbs/families/auto/columns.ipynb #36c7ac2e
+from ...tables.rows import as_frame, is_missing
+
+# %% ../../../nbs/families/auto/columns.ipynb #68bb02e6
 Column = tuple[Any, np.ndarray, bool]
 
 
 def _columns(X: Any) -> Iterator[Column]:
     """Yield each column's name, its values, and whether its type declares it a category."""
-    frame = nw.from_native(X, eager_only=True, pass_through=True)
-    if not isinstance(frame, nw.DataFrame):
+    if (frame := as_frame(X)) is None:
         array = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
         yield from ((j, values, False) for j, values in enumerate(array.T))
         return
@@ -40,13 +41,6 @@ def _columns(X: Any) -> Iterator[Column]:
         yield series.name, values, dtype in (nw.Categorical, nw.Enum, nw.String)
 
 
-def _is_gap(value: Any) -> bool:
-    try:
-        return value is None or bool(value != value)
-    except TypeError:  # pandas' NA is neither equal nor unequal to itself
-        return True
-
-
 _KINDS = {
     "duration": (dt.timedelta, np.timedelta64),
     "date": (dt.date, np.datetime64),
@@ -58,16 +52,16 @@ def _kind(values: np.ndarray) -> str | None:
     """Give the kind of the values, or None if all are gaps of no particular type."""
     types = {values.dtype.type}
     if values.dtype == object:
-        types = {type(value) for value in values if not _is_gap(value)}
+        types = {type(value) for value in values if not is_missing(value)}
     for kind, bases in _KINDS.items():
         if types and all(issubclass(found, bases) for found in types):
             return kind
     return "category" if types else None
 
-# %% ../../../nbs/families/auto/columns.ipynb #b384dbd3
+# %% ../../../nbs/families/auto/columns.ipynb #9954eff5
 def _code(level: Any) -> float:
     """Hash a level to a whole number that a float holds exactly. Equal numbers share a code."""
-    if _is_gap(level):
+    if is_missing(level):
         return np.nan
     if isinstance(level, float | np.floating | np.bool_ | bool) and float(level).is_integer():
         level = int(level)
@@ -90,7 +84,7 @@ def _numbers(values: np.ndarray, kind: str) -> np.ndarray:
     """Give numbers, durations or dates as floats, the last two in days."""
     dtype = {"number": "float64", "duration": "timedelta64[us]", "date": "datetime64[us]"}[kind]
     if values.dtype == object:
-        values = np.array([None if _is_gap(value) else _naive(value) for value in values], dtype)
+        values = np.array([None if is_missing(value) else _naive(value) for value in values], dtype)
     values = values.astype(dtype)
     if kind == "number":
         return values
@@ -101,7 +95,7 @@ def _read_column(name: Any, values: np.ndarray, kind: str) -> list[np.ndarray]:
     if kind == "category":
         return [_codes(values)]
     if (found := _kind(values)) != kind:
-        if not all(map(_is_gap, values)):
+        if not all(map(is_missing, values)):
             raise ValueError(
                 f"Column {name!r} of X held {kind}s at fit, but now holds {found} values. "
                 "Give it the same type in both tables."

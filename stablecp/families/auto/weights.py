@@ -20,17 +20,17 @@ from scipy.special import boxcox, inv_boxcox
 from .kernels import DISTANCES, MANY_COLUMNS, distances, features
 from ...numerics.blocks import pulse
 
-# %% ../../../nbs/families/auto/weights.ipynb #badd83bd
+# %% ../../../nbs/families/auto/weights.ipynb #38b5089e
 OFFSET = 0.1  # the lowest label's s
 
 
 class Power(NamedTuple):
     """A rising transform: a `power` between the labels `low` and `high`, and straight beyond."""
 
-    power: float = 1.0
-    low: float = 0.0
-    high: float = 0.0
-    spread: float = 1.0
+    power: float
+    low: float
+    high: float
+    spread: float
 
     def _ends(self) -> np.ndarray:
         return np.array([0.0, (self.high - self.low) / self.spread]) + OFFSET
@@ -123,7 +123,7 @@ def neg_log_likelihood(
     by_labels = solved * (freedom / misfit)
     return value, (inverse - np.outer(solved, by_labels)) / 2, by_labels
 
-# %% ../../../nbs/families/auto/weights.ipynb #ba3eb9f0
+# %% ../../../nbs/families/auto/weights.ipynb #71a85377
 STEPS = 20
 POWER_SHARE, POWERS = 0.6, (0.0, 1.5)
 MOST_ROWS, MOST_PAIR_FLOATS = 400, 2**24  # more rows gain little; the distances take 128 MB at most
@@ -131,7 +131,7 @@ MOST_ROWS, MOST_PAIR_FLOATS = 400, 2**24  # more rows gain little; the distances
 
 def learn_weights(
     X: Any, y: np.ndarray, centre: np.ndarray, scale: np.ndarray
-) -> tuple[np.ndarray, Power]:
+) -> tuple[np.ndarray, Power | None]:
     """Give weights of shape (4, p) and a transform of the target, from rows in random order."""
     p = len(scale)
     together = sparse.issparse(X) or p > MANY_COLUMNS
@@ -139,7 +139,7 @@ def learn_weights(
     n = min(len(y), MOST_ROWS, int(np.sqrt(2 * MOST_PAIR_FLOATS / (len(DISTANCES) * len(groups)))))
     share = 1 / p if together else 1.0
     if n < 3 or np.ptp(y[:n]) == 0:
-        return np.outer(np.exp(TYPICAL_LOG_WEIGHTS), np.full(p, 1 / p)), Power(1.0, y[0], y[0])
+        return np.outer(np.exp(TYPICAL_LOG_WEIGHTS), np.full(p, 1 / p)), None
 
     pairs, used = [], []
     for group in groups:
