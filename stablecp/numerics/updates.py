@@ -10,13 +10,13 @@ from copy import copy
 
 import numpy as np
 
-# %% ../../nbs/numerics/updates.ipynb #15c976a6
+# %% ../../nbs/numerics/updates.ipynb #60675820
 class UpdatedInverse:
     """A batch of `size` symmetric matrices: a shared `base`, plus each one's rank-one terms."""
 
     def __init__(self, base: np.ndarray, size: int) -> None:
         self.base, self.used = base, 0
-        self.terms = np.empty((size, 4, len(base)))
+        self.terms = np.empty((size, 4, base.shape[-1]))
         self.weights = np.empty((size, 4))
 
     def apply(self, vectors: np.ndarray) -> np.ndarray:
@@ -46,6 +46,11 @@ class UpdatedInverse:
         self.terms, self.weights = self.terms[rows], self.weights[rows]
         if self.base.ndim == 3:
             self.base = self.base[rows]
+
+    def grow(self, extra: int) -> None:
+        """Add `extra` rows and columns of zeros to each matrix."""
+        self.base = np.pad(self.base, [(0, 0)] * (self.base.ndim - 2) + [(0, extra)] * 2)
+        self.terms = np.pad(self.terms, [(0, 0), (0, 0), (0, extra)])
 
     def take(self, rows: np.ndarray) -> "UpdatedInverse":
         """Give a copy that holds only the matrices that `rows` selects."""

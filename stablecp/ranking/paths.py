@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['INNER_MARGIN', 'score_bound', 'Segments', 'cut_segments', 'sweep_segments', 'PathReader', 'PathScores']
 
-# %% ../../nbs/ranking/paths.ipynb #8f0a64cb
+# %% ../../nbs/ranking/paths.ipynb #a2957186
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..numerics.allowances import DOT_ERROR, FAR, SOLVER_MARGIN, TIE
+from ..numerics.allowances import DOT_ERROR, FAR, FEW_ULPS, SOLVER_MARGIN, TIE
 from ..numerics.blocks import blocks
 from .bands import Band, Selector
 from .brackets import OUTWARD, Bracket
@@ -148,7 +148,7 @@ def sweep_segments(
     start, end = member_hull(who, starts.ravel(), ends.ravel(), short, bounds, weights[row]).T
     return parts._replace(start=start, end=end)
 
-# %% ../../nbs/ranking/paths.ipynb #e2bc8ddc
+# %% ../../nbs/ranking/paths.ipynb #37d6f05f
 # A path whose error is within SOLVER_MARGIN of the residuals' size is read once. That error moves
 # an end by this share of the width only where two scores cross with slopes within 1%.
 INNER_MARGIN = 100 * SOLVER_MARGIN
@@ -163,12 +163,14 @@ class PathReader(ABC):
         The training rows, in the coordinates of the paths.
     residuals : ndarray of shape (J, n)
         The residuals of the plain fits.
+    centre : float, default=0.0
+        What `paths` measures its labels and its window from, so that a large offset does no harm.
     """
 
     row_cost: int
 
-    def __init__(self, design: np.ndarray, residuals: np.ndarray) -> None:
-        self.design, self.residuals = design, residuals
+    def __init__(self, design: np.ndarray, residuals: np.ndarray, centre: float = 0.0) -> None:
+        self.design, self.residuals, self.centre = design, residuals, centre
         self.norms, self._sizes = np.sqrt(np.vecdot(design, design)), np.abs(residuals).max(axis=0)
         self._selector = Selector(self._ranges)
 
@@ -187,9 +189,14 @@ class PathReader(ABC):
     ) -> Bracket:
         """Bracket the set at each rank. The paths are exact, so `tol` plays no part."""
         bracket = Bracket.unknown(len(X), len(question.ranks))
-        for rows, pieces in self.paths(X, question, window):
-            limits = None if window is None else window[rows]
+        centred = None if window is None else window - self.centre
+        for rows, pieces in self.paths(X, question, centred):
+            limits = None if centred is None else centred[rows]
             bracket.put(rows, self._read(pieces, len(rows), question.take(rows), limits))
+        for ends, margin in zip(bracket, (0.0, FEW_ULPS * abs(self.centre)), strict=True):
+            ends += self.centre + margin * OUTWARD
+            if window is not None:
+                np.clip(ends, window[:, :1, None], window[:, 1:, None], out=ends)
         if question.score.side != "both":
             free = int(question.score.side == "lower")
             limit = np.inf * OUTWARD[free] if window is None else window[:, [free]]
@@ -202,7 +209,7 @@ class PathReader(ABC):
     ) -> tuple[np.ndarray, np.ndarray]:
         """Bound the mass at each label of `z`, which has shape (m, G)."""
         lower, upper = np.zeros(z.shape), np.full(z.shape, float(question.calibration.total))
-        question = question._replace(ranks=np.empty(0, int))
+        question, z = question._replace(ranks=np.empty(0, int)), z - self.centre
         for rows, pieces in self.paths(X, question, np.column_stack([z.min(1), z.max(1)])):
             owner, labels = np.repeat(np.arange(len(rows)), z.shape[1]), z[rows].ravel()
             located, found = pieces.locate(owner, labels), np.empty((2, len(labels)))
@@ -252,9 +259,11 @@ class PathReader(ABC):
             typical = float(rank.highest().kth(self._sizes))
             width = np.minimum(hull[:, 1:] - hull[:, :1], typical)
             inner[..., level] = hull - INNER_MARGIN * width * OUTWARD.T
-            rough = np.bincount(pieces.owner, pieces.error > SOLVER_MARGIN * typical, size) > 0
-            if rough.any():
-                some = pieces.take(rough[pieces.owner])
+            low, high = hull[pieces.owner].T
+            within = (low <= pieces.span[:, 1]) & (pieces.span[:, 0] <= high)
+            inexact = within & (pieces.error > SOLVER_MARGIN * typical)
+            if (rough := np.bincount(pieces.owner, inexact, size) > 0).any():
+                some = pieces.take(within & rough[pieces.owner])
                 strict = cut_segments(some, question, window, spread, 1)
                 inner[rough, :, level] = self._hull(some, strict, rank, size)[rough]
         return Bracket(inner, outer)
