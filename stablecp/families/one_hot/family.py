@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['FAMILIES', 'certify_one_hot', 'one_hot_too_large']
 
-# %% ../../../nbs/families/one_hot/family.ipynb #9cbcb173
+# %% ../../../nbs/families/one_hot/family.ipynb #79f35360
 import numpy as np
 from sklearn.base import clone
 
-from ..base import MAX_ENTRIES
 from .certificate import OneHotCertificate
 from .model import OneHotRidge, fit_one_hot
 from ..protocol import Family
+from ...tables.matrix import MAX_ENTRIES
 
 # %% ../../../nbs/families/one_hot/family.ipynb #1325a493
 def certify_one_hot(

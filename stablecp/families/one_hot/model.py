@@ -6,7 +6,7 @@
 __all__ = ['SHARPNESS', 'MAX_PRECISION', 'ONE_HOT_ALPHAS', 'class_probabilities', 'OneHotPath', 'OneHotFit', 'OneHotFits',
            'OneHotRidge', 'fit_one_hot']
 
-# %% ../../../nbs/families/one_hot/model.ipynb #a3f398d9
+# %% ../../../nbs/families/one_hot/model.ipynb #781a5418
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Self
@@ -18,11 +18,11 @@ from scipy.special import softmax
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from ..base import to_dense
 from ..least_squares.tuned import check_grid
 from ..linear_classifier import LinearClassifier
 from ...numerics.allowances import EPS
 from ...numerics.spectral import LinearSpectrum, Spectrum, squared_norms
+from ...tables.matrix import to_dense
 
 # %% ../../../nbs/families/one_hot/model.ipynb #bf2e7cd4
 SHARPNESS = 5.0  # multiplies the outputs before the softmax

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['log_sum', 'log_sum_raised', 'TrainingScores', 'Joining', 'OneHotRefits', 'MovedOneHot']
 
-# %% ../../../nbs/families/one_hot/refits.ipynb #f8805b7a
+# %% ../../../nbs/families/one_hot/refits.ipynb #e5d3536f
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from .model import SHARPNESS, OneHotFit
 from ...numerics.allowances import DOT_ERROR, END_MARGIN, TINY
 from ...numerics.blocks import blocks
 from ...ranking.bands import Selector
+from ...ranking.labels import around
 from ...ranking.questions import Score
 
 # %% ../../../nbs/families/one_hot/refits.ipynb #147a1c6f
@@ -39,7 +40,7 @@ def log_sum_raised(logits: np.ndarray, rise: np.ndarray, classes: np.ndarray) ->
     others = np.logaddexp(before[:, classes], after[:, classes])
     return np.logaddexp(others, logits[:, classes] + rise)
 
-# %% ../../../nbs/families/one_hot/refits.ipynb #9cde2022
+# %% ../../../nbs/families/one_hot/refits.ipynb #afb31b8d
 class TrainingScores:
     """The training rows under one fit, before any new row joins them.
 
@@ -106,10 +107,9 @@ class OneHotRefits:
 
     def own(self, rows: np.ndarray, classes: np.ndarray) -> np.ndarray:
         """Bound some rows' scores for some classes, below and above, with shape (2, m, G)."""
-        scores, errors = self.scores[np.ix_(rows, classes)], self.errors[rows, None]
-        return np.stack([scores - errors, scores + errors])
+        return around(self.scores[np.ix_(rows, classes)], self.errors[rows, None])
 
-# %% ../../../nbs/families/one_hot/refits.ipynb #89c982ef
+# %% ../../../nbs/families/one_hot/refits.ipynb #43005243
 class MovedOneHot:
     """The `MovedScores` of the training rows `old`, for the rows `new` of some refits."""
 
@@ -130,8 +130,7 @@ class MovedOneHot:
         self.errors = training.errors[old] + size * refits.errors[new, None]
         self.errors += 2 * SHARPNESS * training.margin * spread * np.sqrt(leverage) / divisor
         shift = spread * size + gained / self.residual_share * training.ranges[old]
-        shift = SHARPNESS * shift + self.errors
-        self.bounds = np.stack([training.scores[old] - shift, training.scores[old] + shift])
+        self.bounds = around(training.scores[old], SHARPNESS * shift + self.errors)
 
     def exact(self, new: np.ndarray, old: np.ndarray) -> np.ndarray:
         """Bound the scores to rounding, with shape (2, len(new), G, len(old))."""
@@ -145,4 +144,4 @@ class MovedOneHot:
         scores = log_sum_raised(logits, rise, self.classes)
         scores -= logits[:, labels, places][:, None]
         scores -= rise * (labels == self.classes[:, None])
-        return np.stack([scores - errors, scores + errors])
+        return around(scores, errors)
