@@ -344,7 +344,7 @@ def uneven_table(n, seed):
 @pytest.mark.parametrize("frame", [pd.DataFrame, lambda table: pl.DataFrame(table.to_dict("list"))])
 def test_learnt_noise_evens_out_the_coverage_of_a_raw_table(method, frame):
     steps = make_column_transformer((OneHotEncoder(), ["town"]), ("passthrough", ["area"]))
-    (train, y, _), (test, y_test, spread) = uneven_table(1200, 0), uneven_table(3000, 1)
+    (train, y, _), (test, y_test, spread) = uneven_table(3000, 0), uneven_table(3000, 1)
     ours = method(
         make_pipeline(steps, Ridge()), **{"cv": 2} if method is CrossConformalRegressor else {}
     )

@@ -20,11 +20,11 @@ from sklearn.utils.validation import column_or_1d
 from ..tables.matrix import as_matrix  # noqa: F401
 from ..tables.rows import Table, as_frame, as_table, is_missing, take_rows, unmasked  # noqa: F401
 
-# %% ../../nbs/estimators/validation.ipynb #0b0091f3
+# %% ../../nbs/estimators/validation.ipynb #52e3c4dc
 MISSING_TARGET = "Input y contains NaN, None or another missing value. Drop those rows."
 
 
-def check_index(X: Table, y: Any) -> None:
+def check_index(X: Table, y: Any, name: str = "y") -> None:
     """Refuse a `y` whose index is that of `X` in another order."""
     if (rows := as_frame(X)) is None or (targets := as_frame(y)) is None:
         return
@@ -33,8 +33,8 @@ def check_index(X: Table, y: Any) -> None:
         return
     if set(ours) == set(theirs):
         raise ValueError(
-            "y has the index of X in another order, and rows are paired by position. Pass "
-            "y.loc[X.index] to pair them by index, or y.to_numpy() to keep this order."
+            f"{name} has the index of X in another order, and rows are paired by position. Pass "
+            f"{name}.loc[X.index] to pair them by index, or {name}.to_numpy() to keep this order."
         )
 
 
