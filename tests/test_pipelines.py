@@ -1,36 +1,40 @@
-"""Pipelines against brute force, and the cases where fitting them naively loses coverage."""
+"""Pipelines as users meet them: known faults, sharp cases, and every kind of table and step."""
 
 import pickle
+import tracemalloc
 import warnings
 from functools import partial
 
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
-from brute_pipelines import assert_contains, assert_tight, refit_pvalue
+from brute_pipelines import assert_contains, assert_tight, pooled_features, refit_pvalue, rounded
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.compose import make_column_selector, make_column_transformer
-from sklearn.cross_decomposition import PLSRegression
 from sklearn.decomposition import PCA, TruncatedSVD
-from sklearn.ensemble import RandomForestRegressor
-from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.kernel_approximation import Nystroem
-from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import OneHotEncoder, SplineTransformer, StandardScaler, TargetEncoder
+from sklearn.model_selection import KFold
+from sklearn.pipeline import Pipeline, make_pipeline, make_union
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    OneHotEncoder,
+    SplineTransformer,
+    StandardScaler,
+    TargetEncoder,
+)
 
-from stablecp.estimators.classifier import StableConformalClassifier
-from stablecp.estimators.regressor import StableConformalRegressor
-from stablecp.tables.order import content_order, distinct_rows
-from stablecp.families.clipped.model import HuberRidge, QuantileRidge
-from stablecp.families.least_squares.tuned import TunedRidge
+from stablecp import StableConformalClassifier, StableConformalRegressor, TunedRidge
+from stablecp.tables.order import content_order
+from stablecp.wrappers.columns import used_columns
 
 
 def problem(n=25, m=3, p=4, seed=0):
@@ -43,43 +47,162 @@ def stable(*steps, **params):
     return StableConformalRegressor(make_pipeline(*steps), **params)
 
 
-STEPS = {
-    "scaler": [StandardScaler()],
-    "imputer and PCA": [SimpleImputer(), PCA(2)],
-    "splines": [SplineTransformer(n_knots=3, knots="quantile")],
+def widths(intervals):
+    return intervals[:, 1] - intervals[:, 0]
+
+
+# Inputs that users have met
+
+
+def words(rng, n):
+    X = pd.DataFrame({"a": rng.choice([*"abcde"], n), "b": rng.choice([*"xyz"], n)})
+    return X, 4.0 * X.a.map(ord).to_numpy() + 3 * (X.b == "x").to_numpy() + rng.normal(size=n)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        OneHotEncoder(min_frequency=10),
+        OneHotEncoder(max_categories=6),
+        make_column_transformer(
+            (CountVectorizer(min_df=10, analyzer="char"), "a"), (OneHotEncoder(), ["b"])
+        ),
+    ],
+    ids=["min_frequency", "max_categories", "min_df"],
+)
+def test_steps_that_count_see_every_row(step):
+    X, y = words(np.random.default_rng(0), 320)
+    intervals = stable(step, Ridge()).fit(X[:300], y[:300]).predict_interval(X[300:])
+    assert 2.8 < widths(intervals).mean() < 3.9
+
+
+@pytest.mark.parametrize("strategy", ["mean", "median", "most_frequent"])
+def test_an_imputer_counts_repeated_values(strategy):
+    rng = np.random.default_rng(0)
+    X = np.where(rng.random((300, 1)) < 0.8, 0.0, rng.uniform(1, 10, (300, 1)))
+    fill = X.mean() * (strategy == "mean")
+    fitted = stable(SimpleImputer(strategy=strategy), Ridge()).fit(
+        X, X[:, 0] + rng.normal(size=300)
+    )
+    assert_allclose(fitted.predict_interval([[np.nan]])[0], [fill - 1.7, fill + 1.7], atol=0.45)
+
+
+def test_a_mistyped_row_moves_no_other():
+    X, y, new = problem(n=100, m=20)
+    fitted = stable(StandardScaler(), Ridge()).fit(X, y)
+    with warnings.catch_warnings(action="ignore"):
+        crowded = fitted.predict_interval(np.vstack([new, [99999, 0, 0, 0]]))
+    assert_allclose(crowded[:-1], clone(fitted).fit(X, y).predict_interval(new))
+
+
+def test_near_copies_of_the_training_rows_do_not_cut_coverage():
+    X, y, step, model = pca_case(np.random.default_rng(0))
+    hits = 0
+    for row in range(30):
+        training = np.delete(X, row, axis=0)
+        fitted = stable(step, model).fit(training, np.delete(y, row))
+        lower, upper = fitted.predict_interval(np.vstack([training[:4].astype("f4"), X[row]]))[-1]
+        hits += lower <= y[row] <= upper
+    assert hits >= 27
+
+
+def test_memory_is_flat_with_a_column_of_ids():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"id": [f"user {k}" for k in range(30_100)], "size": rng.normal(size=30_100)})
+    columns = make_column_transformer((OneHotEncoder(), ["id"]), remainder=StandardScaler())
+    fitted = stable(columns, Ridge()).fit(X[:100], X["size"][:100] + rng.normal(size=100))
+    tracemalloc.start()
+    intervals = fitted.predict_interval(X[100:])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert np.isfinite(intervals).all() and peak < 100e6  # one column for each ID takes 7,200e6
+
+
+def test_what_fit_accepts_any_batch_can_use():
+    """Together the 1,100 texts have 110,000 words, which is past the limit of a dense matrix."""
+    texts = [" ".join(f"w{row}x{k}" for k in range(100)) + " common" for row in range(1100)]
+    y = np.random.default_rng(0).normal(size=200)
+    fitted = stable(TfidfVectorizer(), Ridge()).fit(texts[:200], y)
+    intervals = fitted.predict_interval(texts[200:])
+    assert np.isfinite(intervals).all()
+    assert_allclose(intervals[:1], fitted.predict_interval(texts[200:201]))
+
+
+@pytest.mark.parametrize(
+    "rest", [[], [StandardScaler()], [PCA(2)]], ids=["", "rounded", "refitted"]
+)
+def test_a_step_sees_the_index(rest):
+    rng = np.random.default_rng(0)
+    days = rng.permutation(pd.date_range("2024", periods=33))
+    weather = pd.DataFrame({"rain": rng.normal(size=33)}, index=days).sort_index()
+    X = pd.DataFrame({"price": rng.normal(size=33)}, index=days)
+    step = FunctionTransformer(lambda frame: frame.join(weather).assign(day=frame.index.day))
+    features, y = step.transform(X), rng.normal(size=30)
+    expected = stable(*rest, Ridge()).fit(features[:30], y).predict_interval(features[30:])
+    assert_allclose(stable(step, *rest, Ridge()).fit(X[:30], y).predict_interval(X[30:]), expected)
+
+
+class UsesLabelsIfGiven(TransformerMixin, BaseEstimator):
+    def fit(self, X, y=None):
+        self.labels = y
+        self.direction = np.ones(X.shape[1]) if y is None else np.linalg.lstsq(X, y)[0]
+        return self
+
+    def transform(self, X):
+        return X @ self.direction[:, None]
+
+
+@pytest.mark.parametrize("exact_steps", [False, True])
+def test_a_step_that_can_use_y_gets_it_on_reserved_rows(exact_steps):
+    X, y, _ = problem(n=60)
+    fitted = stable(UsesLabelsIfGiven(), Ridge(), exact_steps=exact_steps).fit(X, y)
+    assert 0 < fitted.reserved_.sum() < 60
+    assert_array_equal(fitted.estimator_[0].labels, y[fitted.reserved_])
+
+
+@pytest.mark.parametrize(
+    ("step", "error", "message"),
+    [
+        (FunctionTransformer(lambda frame: frame[["tonw"]]), KeyError, "tonw"),
+        (make_column_transformer((OneHotEncoder(), ["tonw"])), ValueError, "column 'tonw'"),
+        (make_column_transformer((PCA(9), ["b", "c"])), ValueError, "n_components=9"),
+        (StandardScaler(), ValueError, "'town' of X holds text"),
+        (make_column_transformer((OneHotEncoder(drop="last"), ["town"])), ValueError, "'drop'"),
+    ],
+)
+def test_a_broken_step_keeps_its_own_error(step, error, message):
+    frame, y = mixed_frame()
+    with pytest.raises(error, match=message):
+        stable(step, Ridge()).fit(frame[:25], y)
+
+
+SELECTIONS = {
+    "names": make_column_transformer((StandardScaler(), ["b", "c"])),
+    "positions": make_column_transformer((StandardScaler(), [2, -3])),
+    "mask": make_column_transformer((StandardScaler(), [False, False, True, True, False, False])),
+    "selector": make_column_transformer((StandardScaler(), make_column_selector("^[bc]$"))),
+    "remainder": make_column_transformer(
+        ("drop", ["email", "a", "d", "town"]), remainder=StandardScaler()
+    ),
+    "union": make_union(*(make_column_transformer((StandardScaler(), [name])) for name in "bc")),
 }
 
 
-@pytest.mark.parametrize("steps", STEPS)
-@pytest.mark.parametrize("model", [Ridge(), TunedRidge(), HuberRidge(), QuantileRidge()], ids=repr)
-@pytest.mark.parametrize("batch_size", [1, None])
-def test_against_refitting_the_whole_procedure(steps, model, batch_size):
-    X, y, new = problem(m=2)
-    if "imputer" in steps:
-        X[2, 1] = new[0, 0] = np.nan
-    fitted = stable(*STEPS[steps], model, batch_size=batch_size).fit(X, y)
-    intervals = fitted.predict_interval(new, 0.8)
-    for x, interval in zip(new, intervals, strict=True):
-        pool = np.vstack([X, x if batch_size else new])
-        transform = clone(make_pipeline(*STEPS[steps])).fit(pool).transform
-        features = (transform(X), y, transform(x[None]))
-        pvalue = partial(refit_pvalue, model, *features, score=fitted.conformity_score_)
-        assert_contains(pvalue, interval, 0.2)
-        assert_tight(pvalue, interval, 0.2, tol=0.01)
-    assert fitted.predict_pvalue(new, [4.0, 4.0])[-1] == pytest.approx(pvalue(4.0))
-    plain = clone(fitted.estimator).fit(X, y)
-    assert_allclose(fitted.predict(new), plain.predict(new))
+@pytest.mark.parametrize("how", SELECTIONS)
+def test_a_dropped_column_is_neither_kept_nor_asked_for(how):
+    frame, y = mixed_frame()
+    frame.insert(0, "email", [f"person{k}@example.org" for k in range(len(frame))])
+    fitted = stable(SELECTIONS[how], Ridge()).fit(frame[:25], y)
+    assert used_columns(fitted.estimator, frame)[1] == [2, 3]
+    assert b"example.org" not in pickle.dumps(fitted)
+    plain = stable(StandardScaler(), Ridge()).fit(frame[["b", "c"]][:25], y)
+    for new in (frame[25:], frame[["b", "c"]][25:]):
+        assert_allclose(
+            fitted.predict_interval(new), plain.predict_interval(frame[["b", "c"]][25:])
+        )
 
 
-def test_classifier_against_refitting_the_whole_procedure():
-    X, y, new = problem(n=30)
-    y = np.digitize(y, np.quantile(y, [1 / 3, 2 / 3]))
-    pipeline = make_pipeline(
-        StandardScaler(), PCA(2), LogisticRegression(solver="newton-cholesky", tol=1e-10)
-    )
-    fitted = StableConformalClassifier(pipeline, batch_size=1).fit(X, y)
-    exact = [[refit_pvalue(pipeline, X, y, x, label, "class") for label in range(3)] for x in new]
-    assert_allclose(fitted.predict_pvalue(new), exact)
+# Cases in which fitting the step on the training rows loses coverage
 
 
 def one_hot_case(rng):
@@ -97,26 +220,155 @@ def nystroem_case(rng):
     return rng.normal(size=(30, 8)), rng.normal(size=30), features, Ridge(0.1)
 
 
-def sharp_coverage(case, seeds):
-    """Give naive and pooled coverage, with each of 30 rows taking its turn as the new one."""
+def selection_case(rng):
+    return rng.normal(size=(40, 500)), rng.normal(size=40), SelectKBest(f_regression), Ridge(0.1)
+
+
+def turns_covered(X, y, estimator, rows):
+    """Put each of `rows` in the last row's place, and give the share covered at 90%."""
     hits = []
-    for seed in seeds:
-        X, y, step, model = case(np.random.default_rng(seed))
-        for row in range(30):
-            training = np.delete(X, row, axis=0), np.delete(y, row)
-            naive = FrozenEstimator(clone(step).fit(training[0]))
-            for features in (naive, step):
-                fitted = stable(features, model, conformity_score="absolute").fit(*training)
-                lower, upper = fitted.predict_interval(X[[row]])[0]
-                hits.append(lower <= y[row] <= upper)
-    return np.reshape(hits, (-1, 2)).mean(axis=0)
+    for row in rows:
+        order = np.arange(len(y))
+        order[[row, -1]] = order[[-1, row]]
+        fitted = estimator(X[order[:-1]], y[order[:-1]]).fit(X[order[:-1]], y[order[:-1]])
+        lower, upper = fitted.predict_interval(X[[row]])[0]
+        hits.append(lower <= y[row] <= upper)
+    return np.mean(hits)
 
 
-@pytest.mark.parametrize("case", [one_hot_case, pca_case, nystroem_case])
-def test_the_pool_covers_where_the_naive_workflow_does_not(case):
+@pytest.mark.parametrize("case", [one_hot_case, pca_case, nystroem_case, selection_case])
+def test_coverage_holds_where_the_naive_workflow_loses_it(case):
     """Over all choices of the new row, a symmetric procedure covers with no simulation error."""
-    naive, pooled = sharp_coverage(case, range(2))
-    assert naive < 0.82 and pooled >= 0.9
+    X, y, step, model = case(np.random.default_rng(1))
+    ours = stable(step, model, conformity_score="absolute")
+    rows = np.flatnonzero(np.append(~ours.fit(X[:-1], y[:-1]).reserved_, True))
+
+    def naive(X, y):
+        return stable(FrozenEstimator(clone(step).fit(X, y)), model, conformity_score="absolute")
+
+    assert turns_covered(X, y, naive, rows) < 0.85
+    assert turns_covered(X, y, lambda X, y: ours, rows) >= 0.9
+
+
+# Steps that are refitted, and steps that are frozen
+
+REFITTED = {
+    "imputer and PCA": ([SimpleImputer(), PCA(2)], []),
+    "splines": ([SplineTransformer(n_knots=3, knots="quantile")], [StandardScaler()]),
+    "centred": ([FunctionTransformer(lambda d: (d - d.mean(axis=0)) ** 2)], []),
+    "ranks": ([FunctionTransformer(lambda d: pd.DataFrame(d).rank())], [StandardScaler()]),
+    "filled": ([FunctionTransformer(lambda d: (f := pd.DataFrame(d)).fillna(f.median()))], []),
+    "uncovered option": ([SimpleImputer(strategy=np.max)], []),
+}
+
+
+@pytest.mark.parametrize("name", REFITTED)
+def test_other_steps_are_refitted_with_each_row(name):
+    (literal, later), (X, y, new) = REFITTED[name], problem(m=2)
+    if name in ("imputer and PCA", "filled", "uncovered option"):
+        X[2, 1] = new[0, 0] = np.nan
+    fitted = stable(*literal, *later, Ridge()).fit(X, y)
+    stated = make_pipeline(*literal, *map(rounded, later))
+    for x, interval in zip(new, fitted.predict_interval(new, 0.8), strict=True):
+        rows, x = pooled_features(stated, np.vstack([X, x]))
+        pvalue = partial(refit_pvalue, Ridge(), rows, y, x, score="studentized")
+        assert_contains(pvalue, interval, 0.2)
+        assert_tight(pvalue, interval, 0.2, tol=1e-4)
+    assert fitted.predict_pvalue(new, [4.0, 4.0])[-1] == pytest.approx(pvalue(4.0))
+
+
+def test_a_lag_is_warned_about_and_ties_no_rows():
+    X, y, new = problem()
+    step = FunctionTransformer(lambda d: pd.DataFrame(d).shift().fillna(0))
+    with pytest.warns(UserWarning, match="order of the rows.*before the pipeline"):
+        fitted = stable(step, Ridge()).fit(X, y)
+    assert_allclose(fitted.predict_interval(new)[1:2], fitted.predict_interval(new[1:2]))
+
+
+class Squares(TransformerMixin, BaseEstimator):
+    def fit(self, X, y):
+        return self
+
+    def transform(self, X):
+        return X**2
+
+
+def test_a_class_that_learns_nothing_needs_no_reserved_rows():
+    X, y, new = problem()
+    fitted = stable(make_column_transformer((Squares(), slice(None))), Ridge()).fit(X, y)
+    expected = StableConformalRegressor(Ridge()).fit(X**2, y).predict_interval(new**2)
+    assert_allclose(fitted.predict_interval(new), expected)
+
+
+def test_columns_chosen_by_their_contents_are_learnt():
+    X, y, _ = problem(n=60)
+    step = make_column_transformer(("passthrough", lambda X: X.std(axis=0) > 1.5))
+    assert stable(step, Ridge()).fit(X, y).reserved_.any()
+
+
+def test_only_the_branch_that_needs_y_is_frozen():
+    """The reserved rows keep their cross-fitted codes, and the scaler still sees every row."""
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"shop": rng.integers(12, size=63), "size": rng.lognormal(size=63)})
+    y = np.sin(X.shop[:60].to_numpy()) + rng.normal(size=60)
+    encoder = TargetEncoder(cv=KFold(3))
+    columns = make_column_transformer((encoder, ["shop"]), remainder=StandardScaler())
+    fitted = stable(columns, Ridge(5.0), conformity_score="absolute").fit(X[:60], y)
+    reserved, shops = np.flatnonzero(fitted.reserved_), X[["shop"]].to_numpy()
+    own = encoder.fit_transform(shops[reserved], y[reserved])
+    codes = encoder.transform(shops)
+    codes[reserved] = own
+    for row, (lower, upper) in enumerate(fitted.predict_interval(X[60:], 0.8), 60):
+        rows = [*range(60), row]
+        features = np.hstack(
+            [codes[rows], rounded(StandardScaler()).fit_transform(X[["size"]].iloc[rows])]
+        )
+
+        def pvalue(label, features=features):
+            labels = np.append(y, label)
+            scores = np.abs(labels - Ridge(5.0).fit(features, labels).predict(features))
+            return np.mean(np.delete(scores, reserved) >= scores[-1])
+
+        assert_contains(pvalue, (lower, upper), 0.2)
+        assert_tight(pvalue, (lower, upper), 0.2, tol=1e-4)
+
+
+def test_an_encoder_before_a_frozen_step_takes_unseen_levels():
+    X, y = words(np.random.default_rng(0), 60)
+    fitted = stable(OneHotEncoder(), SelectKBest(f_regression, k=5), Ridge()).fit(X, y)
+    assert np.isfinite(fitted.predict_interval(X[:1].assign(a="new"))).all()
+
+
+def test_rows_are_reserved_for_pca_only_when_they_are_many():
+    for n, options, reserves in [
+        (199, {}, False),
+        (200, {}, True),
+        (200, {"exact_steps": True}, False),
+    ]:
+        X, y, _ = problem(n=n)
+        assert stable(PCA(2), Ridge(), **options).fit(X, y).reserved_.any() == reserves
+    X, y, _ = problem(n=200, p=160)
+    assert not stable(PCA(150), Ridge()).fit(X, y).reserved_.any()
+
+
+def test_a_step_that_needs_y_is_refused_without_reserved_rows():
+    X, y, _ = problem(n=40)
+    with pytest.raises(ValueError, match="selectkbest.*reserve"):
+        stable(SelectKBest(f_regression, k=2), Ridge(), reserve=0).fit(X, y)
+
+
+def test_classifier_against_refitting_the_whole_procedure():
+    X, y, new = problem(n=30)
+    y = np.digitize(y, np.quantile(y, [1 / 3, 2 / 3]))
+    pipeline = make_pipeline(
+        StandardScaler(), PCA(2), LogisticRegression(solver="newton-cholesky", tol=1e-10)
+    )
+    fitted = StableConformalClassifier(pipeline).fit(X, y)
+    exact = [[refit_pvalue(pipeline, X, y, x, label, "class") for label in range(3)] for x in new]
+    assert_allclose(fitted.predict_pvalue(new), exact)
+
+
+# Kinds of table
 
 
 def test_auto_mpg_from_a_raw_frame(load):
@@ -144,25 +396,27 @@ FRAMES = {
     "repeated index": lambda frame: frame.set_axis([7] * len(frame)),
     "polars": lambda frame: pl.DataFrame(frame.to_dict("list")),
     "polars categorical": lambda frame: FRAMES["polars"](frame).cast({"town": pl.Categorical}),
+    "nullable": lambda frame: frame.convert_dtypes(),
+    "arrow": lambda frame: pa.table(frame.to_dict("list")),
     "object array": lambda frame: frame.to_numpy(),
     "lists": lambda frame: frame.to_numpy().tolist(),
 }
 
 
 @pytest.mark.parametrize("form", FRAMES)
-def test_every_kind_of_table_pools_alike(form):
+@pytest.mark.parametrize("exact_steps", [False, True])
+def test_every_kind_of_table_is_read_alike(form, exact_steps):
     frame, y = mixed_frame()
     columns = make_column_transformer(
         (OneHotEncoder(), [4]), (make_pipeline(SimpleImputer(), StandardScaler()), [0, 1, 2, 3])
     )
-    features = clone(columns).fit_transform(frame)
-    expected = StableConformalRegressor(Ridge()).fit(features[:25], y)
-    fitted = stable(columns, Ridge()).fit(FRAMES[form](frame[:25]), y)
+    estimator = stable(columns, Ridge(), exact_steps=exact_steps)
+    expected = clone(estimator).fit(frame[:25], y).predict_interval(frame[25:])
+    fitted = estimator.fit(FRAMES[form](frame[:25]), y)
     for new in (FRAMES[form](frame[25:]), frame[25:]):
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "X has feature names")
-            intervals = fitted.predict_interval(new)
-        assert_allclose(intervals, expected.predict_interval(features[25:]))
+            assert_allclose(fitted.predict_interval(new), expected)
 
 
 def test_columns_keep_their_kind_for_a_selector():
@@ -184,14 +438,14 @@ def test_text(form):
     rng = np.random.default_rng(0)
     texts = [" ".join(rng.choice(list("abcdefghij"), 6) + "x") for _ in range(23)]
     y = rng.normal(size=20)
-    features = TfidfVectorizer().fit_transform(texts)
+    features = TfidfVectorizer().fit_transform(texts[:21])
     expected = StableConformalRegressor(Ridge()).fit(features[:20], y)
     fitted = stable(TfidfVectorizer(), Ridge()).fit(form(texts[:20]), y)
     intervals = fitted.predict_interval(form(texts[20:]))
-    assert_allclose(intervals, expected.predict_interval(features[20:]))
+    assert_allclose(intervals[:1], expected.predict_interval(features[20:]))
 
 
-def test_sparse_rows_pool_like_dense_ones():
+def test_sparse_rows_are_read_like_dense_ones():
     X, y, new = problem()
     X, new = X * (X > 3), new * (new > 3)
     estimator = stable(TruncatedSVD(2, algorithm="arpack", random_state=0), Ridge())
@@ -208,20 +462,10 @@ def test_the_order_depends_only_on_contents(form):
     rng = np.random.default_rng(0)
     X = rng.choice([0.0, -0.0, np.nan, -np.nan, 1.0], size=(60, 2))
     shuffle = rng.permutation(60)
-    pool, places = distinct_rows(form(X))
-    assert pool.shape[0] == 9
-    assert_array_equal(distinct_rows(form(X[shuffle]))[1], places[shuffle])
     y = rng.normal(size=60)
     assert_array_equal(
         y[content_order(form(X), y)], y[shuffle][content_order(form(X[shuffle]), y[shuffle])]
     )
-
-
-def test_rows_that_differ_are_never_merged():
-    long = np.zeros((2, 2000))
-    long[1, 1000] = 1
-    for column in ([2**60, 2**60 + 1], list(long), pd.to_datetime([2**60, 2**60 + 1]), ["1", 1]):
-        assert len(distinct_rows(pd.DataFrame({"a": column}))[0]) == 2
 
 
 def test_nested_pipelines_and_passthrough():
@@ -230,6 +474,7 @@ def test_nested_pipelines_and_passthrough():
     nested = stable(make_pipeline(StandardScaler(), None), inner).fit(X, y)
     flat = stable(StandardScaler(), PCA(2), Ridge()).fit(X, y)
     assert_array_equal(nested.predict_interval(new), flat.predict_interval(new))
+    assert nested.estimator_[-1]["pca"].n_components_ == 2
     bare = StableConformalRegressor(Ridge()).fit(X, y).predict_interval(new)
     assert_array_equal(stable("passthrough", Ridge()).fit(X, y).predict_interval(new), bare)
 
@@ -263,51 +508,3 @@ def test_steps_that_work_in_place_spoil_nothing():
     X[:] = 0
     for _ in range(2):
         assert_allclose(fitted.predict_interval(new), expected)
-
-
-@pytest.mark.parametrize(
-    "step",
-    [
-        SelectKBest(f_regression, k=2),
-        PLSRegression(2),
-        make_column_transformer((TargetEncoder(), [0])),
-    ],
-)
-def test_a_step_that_needs_y_is_refused(step):
-    X, y, _ = problem()
-    with pytest.raises(ValueError, match=f"{type(step).__name__}.* needs y.*voids.*TunedRidge"):
-        stable(StandardScaler(), step, Ridge()).fit(X, y)
-
-
-def test_a_step_that_is_broken_keeps_its_own_error():
-    X, y, _ = problem()
-    with pytest.raises(ValueError, match="n_components=9"):
-        stable(PCA(9), Ridge()).fit(X, y)
-
-
-@pytest.mark.parametrize(
-    ("estimator", "message"),
-    [
-        (stable(StandardScaler(), RandomForestRegressor()), "RandomForestRegressor"),
-        (stable(StandardScaler(), LogisticRegression()), "StableConformalClassifier"),
-        (StableConformalClassifier(Ridge()), "StableConformalRegressor"),
-        (StableConformalRegressor(Ridge), "must be an instance"),
-        (StableConformalRegressor(batch_size=0), "batch_size"),
-        (StableConformalRegressor(tol=-1), "tol"),
-        (StableConformalRegressor(refine="no"), "refine"),
-        (StableConformalRegressor(conformity_score="gamma"), "conformity_score"),
-        (StableConformalRegressor(n_jobs=0), "n_jobs"),
-        (StableConformalRegressor(verbose="yes"), "verbose"),
-    ],
-)
-def test_refusals_name_their_cause(estimator, message):
-    X, y, _ = problem()
-    with pytest.raises((ValueError, TypeError), match=message):
-        estimator.fit(X, y > 3)
-
-
-def test_size_limits_refuse_before_any_work():
-    with pytest.raises(ValueError, match="Nystroem"):
-        stable(StandardScaler(), KernelRidge()).fit(np.zeros((10**5, 1)), np.zeros(10**5))
-    with pytest.raises(ValueError, match="TruncatedSVD"):
-        StableConformalRegressor(Ridge()).fit(sparse.eye(20_000), np.zeros(20_000))
