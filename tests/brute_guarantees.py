@@ -35,3 +35,15 @@ def class_pvalue(model, X, y, x, label, weights, per_class):
     model = clone(model).fit(rows, labels)
     chances = model.predict_proba(rows)[labels[:, None] == model.classes_]
     return weighted_pvalue(1 - chances, weights * (labels == label) if per_class else weights)
+
+
+def rounded_pvalue(model, X, y, x, label, cells, weights, side):
+    """Fit on the n + 1 labels clamped and rounded, and score the true ones."""
+    rows, labels = np.vstack([X, x]), np.append(y, label)
+    low, high = np.sort(labels)[[1, -2]]
+    step = min(2.0 ** np.arange(-30, 30), key=lambda s: abs(np.log(s * cells / (high - low))))
+    seen = [min(max(value, low), high) for value in labels]
+    seen = [step * ((v + step / 2) // step) or np.sign(v) * step / 4 for v in seen]
+    residuals = labels - clone(model).fit(rows, seen).predict(rows)
+    scores = {"both": np.abs(residuals), "lower": -residuals, "upper": residuals}[side]
+    return weighted_pvalue(scores, weights)

@@ -13,15 +13,22 @@ from sklearn.linear_model import (
 )
 from sklearn.pipeline import make_pipeline
 
-from stablecp.estimators.classifier import StableConformalClassifier
-from stablecp.estimators.cross import CrossConformalRegressor
-from stablecp.estimators.full import FullConformalClassifier, FullConformalRegressor
-from stablecp.estimators.regressor import StableConformalRegressor
-from stablecp.estimators.replace_one import ReplaceOneConformalRegressor
-from stablecp.estimators.split import SplitConformalClassifier, SplitConformalRegressor
-from stablecp.families.lad.model import LADRidge
-from stablecp.families.clipped.model import HuberRidge, QuantileRidge
-from stablecp.families.least_squares.tuned import TunedKernelRidge, TunedRidge
+from stablecp import (
+    CrossConformalClassifier,
+    CrossConformalRegressor,
+    FullConformalClassifier,
+    FullConformalRegressor,
+    HuberRidge,
+    LADRidge,
+    QuantileRidge,
+    ReplaceOneConformalRegressor,
+    SplitConformalClassifier,
+    SplitConformalRegressor,
+    StableConformalClassifier,
+    StableConformalRegressor,
+    TunedKernelRidge,
+    TunedRidge,
+)
 
 LOGISTIC = LogisticRegression(solver="newton-cholesky", tol=1e-10)
 STABLE = {
@@ -42,11 +49,12 @@ REGRESSORS = STABLE | {
     "replace-one": ReplaceOneConformalRegressor(LADRidge(10.0, fit_intercept=False)),
     "split": SplitConformalRegressor(Ridge()),
     "cross": CrossConformalRegressor(Ridge(), cv=3),
-    "full": FullConformalRegressor(Ridge()),
+    "full": FullConformalRegressor(Ridge(), method="root"),
 }
 CLASSIFIERS = {
     "logistic": StableConformalClassifier(LOGISTIC),
     "split-classifier": SplitConformalClassifier(LOGISTIC),
+    "cross-classifier": CrossConformalClassifier(LOGISTIC, cv=3),
     "full-classifier": FullConformalClassifier(LOGISTIC),
 }
 ALL = REGRESSORS | CLASSIFIERS

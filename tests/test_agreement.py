@@ -32,8 +32,8 @@ def test_refits_give_the_stable_interval_and_pvalues(model):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(61, 3))
     y = 10 + X[:, 0] + rng.normal(size=61)
-    stable = cp.StableConformalRegressor(model, tol=1e-5, batch_size=1).fit(X[:-1], y[:-1])
-    full = cp.FullConformalRegressor(model).fit(X[:-1], y[:-1])
+    stable = cp.StableConformalRegressor(model, tol=1e-5, exact_steps=True).fit(X[:-1], y[:-1])
+    full = cp.FullConformalRegressor(model, method="root").fit(X[:-1], y[:-1])
     assert np.allclose(stable.predict_interval(X[-1:]), full.predict_interval(X[-1:]), rtol=1e-4)
     labels = np.linspace(7, 13, 5)[None]
     assert np.array_equal(

@@ -2,12 +2,13 @@
 
 import numpy as np
 import pytest
+from brute_guarantees import rounded_pvalue
 from mapie import regression as mapie
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.model_selection import (
     KFold,
     LeaveOneOut,
@@ -18,6 +19,7 @@ from sklearn.model_selection import (
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeRegressor
 
 from stablecp.estimators.cross import CrossConformalRegressor
 from stablecp.estimators.full import FullConformalClassifier, FullConformalRegressor
@@ -63,7 +65,7 @@ def test_cross_needs_a_partition(cv):
 def test_full_agrees_with_the_ridge_certificate(method, score):
     model = make_pipeline(StandardScaler(), Ridge())
     new, grid = NEW[:3] * [[1], [5], [300]], 9 if method == "grid" else None
-    stable = StableConformalRegressor(model, conformity_score=score, batch_size=1).fit(X, Y)
+    stable = StableConformalRegressor(model, conformity_score=score, exact_steps=True).fit(X, Y)
     full = FullConformalRegressor(model, conformity_score=score, method=method, grid=grid).fit(X, Y)
     exact, found = stable.predict_bracket(new).inner, full.predict_interval(new)
     assert (found[:, 0] <= exact[:, 0] + 1e-8).all() and (exact[:, 1] <= found[:, 1] + 1e-8).all()
@@ -75,7 +77,9 @@ def test_full_agrees_with_the_ridge_certificate(method, score):
 @pytest.mark.parametrize("score", ["absolute", "studentized"])
 def test_full_is_infinite_when_the_model_interpolates(score):
     wide = np.random.default_rng(1).normal(size=(13, 30))
-    full = FullConformalRegressor(LinearRegression(), conformity_score=score).fit(wide[:12], Y[:12])
+    full = FullConformalRegressor(LinearRegression(), conformity_score=score, method="root").fit(
+        wide[:12], Y[:12]
+    )
     assert full.predict_interval(wide[12:]).tolist() == [[-np.inf, np.inf]]
 
 
@@ -94,14 +98,14 @@ def test_pipelines_that_need_the_target(method, model):
     fitted = method(make_pipeline(SelectKBest(f_regression, k=3), model)).fit(X, Y)
     ends = fitted.predict_interval(X[:1] / 2)
     assert 1 < np.ptp(ends) < 30
-    # A forest's full set has gaps, so root-finding promises only that its own ends are rejected.
-    beyond = 0 if method is FullConformalRegressor else 1e-9
-    assert (fitted.predict_pvalue(X[:1] / 2, ends + [-beyond, beyond]) <= 0.1).all()
+    assert (fitted.predict_pvalue(X[:1] / 2, ends + [-1e-9, 1e-9]) <= 0.1).all()
 
 
 def test_root_finding_holds_every_accepted_label_of_its_grid():
     grid, x = np.linspace(-4, 6, 41), X[:1] / 2
-    full = FullConformalRegressor(RandomForestRegressor(15, random_state=0), grid=grid).fit(X, Y)
+    full = FullConformalRegressor(
+        RandomForestRegressor(15, random_state=0), method="root", grid=grid
+    ).fit(X, Y)
     accepted = grid[full.predict_pvalue(x, [grid])[0] > 0.1]
     inner, outer = full.predict_bracket(x)
     assert outer[0, 0] < accepted.min() and accepted.max() < outer[0, 1]
@@ -131,6 +135,51 @@ def test_full_classifier_matches_refits():
 def test_split_classifier_keeps_a_class_that_the_model_never_saw():
     labels = np.where(Y > 0, "b", "c")
     labels[train_test_split(np.arange(60), test_size=0.5, random_state=0)[1][:5]] = "a"
-    split = SplitConformalClassifier().fit(X, labels)
+    split = SplitConformalClassifier(LogisticRegression()).fit(X, labels)
     assert (split.predict_proba(NEW)[:, 0] == 0).all() and split.predict_set(NEW).all()
     assert np.array_equal(split.predict_set(NEW, 0.6), split.predict_pvalue(NEW) > 0.4)
+
+
+@pytest.mark.parametrize("side", ["both", "lower", "upper"])
+@pytest.mark.parametrize("seed", range(4))
+def test_full_misses_no_piece_of_a_trees_set_by_default(seed, side):
+    rng = np.random.default_rng(seed)
+    rows, x = rng.normal(size=(19, 2)), rng.normal(size=(1, 2))
+    y = rows[:, 0] + rng.standard_t(2, size=19)
+    y, tree = (
+        y.round() if seed == 3 else y,
+        DecisionTreeRegressor(max_depth=2, min_samples_leaf=2, random_state=0),
+    )
+    tilt = (lambda X: np.exp(X[:, 1] / 3)) if seed % 2 else None
+    weights = tilt(np.vstack([rows, x])) if tilt else np.ones(20)
+    full = FullConformalRegressor(tree, grid=8, weights=tilt, confidence_level=0.7).fit(rows, y)
+    (inner,), (outer,) = full.predict_bracket(x, side=side)
+    ends = outer[np.isfinite(outer)]
+    labels = np.concatenate([np.linspace(-9, 9, 60) + 0.013, ends - 1e-7, ends + 1e-7, [-1e6, 1e6]])
+    exact = np.array([rounded_pvalue(tree, rows, y, x, z, 8, weights, side) for z in labels])
+    kept = labels[exact > 0.3 + 1e-12]
+    assert full.method_ == "rounded" and outer[0] <= kept.min() and kept.max() <= outer[1]
+    assert all(np.abs(kept - end).min() < 1e-6 for end in ends)
+    np.testing.assert_allclose(inner, outer)
+    np.testing.assert_allclose(full.predict_pvalue(x, [labels], side=side)[0], exact)
+
+
+def test_rounded_labels_cover_for_every_row_left_out():
+    hits = []
+    for row in range(15):
+        rows, y = np.delete(X[:15], row, axis=0), np.delete(Y[:15], row)
+        full = FullConformalRegressor(RandomForestRegressor(2, random_state=0), grid=5).fit(rows, y)
+        hits.append(full.predict_pvalue(X[[row]], Y[[row]])[0] > 0.2 + 1e-12)
+    assert 0.8 <= np.mean(hits) < 1
+
+
+def test_auto_rounds_only_where_no_proof_applies():
+    scaled, selected = (
+        make_pipeline(step, Ridge()) for step in (StandardScaler(), SelectKBest(f_regression, k=2))
+    )
+    assert FullConformalRegressor(selected).fit(X, Y).method_ == "rounded"
+    auto, root = (FullConformalRegressor(scaled, method=way).fit(X, Y) for way in ("auto", "root"))
+    assert auto.method_ == "proof"
+    np.testing.assert_allclose(
+        auto.predict_interval(NEW[:2]), root.predict_interval(NEW[:2]), atol=1e-4
+    )

@@ -3,6 +3,7 @@
 import io
 import math
 import pickle
+import sys
 import tracemalloc
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -24,6 +25,8 @@ from sklearn.dummy import DummyRegressor
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import KFold, train_test_split
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from stablecp.estimators import chunks
@@ -60,15 +63,32 @@ def assert_same(actual, expected, share=1e-6):
         assert_allclose(actual, expected, rtol=0, atol=share * np.ptp(expected[expected**2 < 1e99]))
 
 
+def held_out_intervals(name, X, y, new, level):
+    """Split conformal and CV+ around Ridge, straight from their definitions."""
+    rows, lows, highs = np.arange(len(y)), [], []
+    folds = [train_test_split(rows, test_size=0.5, random_state=0)]
+    for used, held in folds if name == "split" else KFold(3, shuffle=True, random_state=0).split(y):
+        model = Ridge().fit(X[used], y[used])
+        errors, centres = np.abs(y[held] - model.predict(X[held])), model.predict(new)[:, None]
+        lows.append(centres - errors)
+        highs.append(centres + errors)
+    rank = math.ceil(level * (np.hstack(lows).shape[1] + 1))
+    return np.column_stack(
+        [np.sort(np.hstack(lows))[:, -rank], np.sort(np.hstack(highs))[:, rank - 1]]
+    )
+
+
 def assert_holds_refits(name, X, y, new, level=0.9):
     fitted = make(name).fit(X, y)
     intervals = fitted.predict_interval(new, level)
     assert (intervals[:, 0] <= intervals[:, 1]).all()
-    if name in TRANSDUCTIVE:
-        score = getattr(fitted, "conformity_score_", "absolute")
-        for x, interval in zip(new, intervals, strict=True):
-            pvalue = partial(refit_pvalue, fitted.estimator, X, y, x, score=score)
-            assert_contains(pvalue, interval, 1 - level)
+    if name not in TRANSDUCTIVE:
+        assert_allclose(intervals, held_out_intervals(name, X, y, new, level), atol=1e-9)
+        return intervals
+    score = getattr(fitted, "conformity_score_", "absolute")
+    for x, interval in zip(new, intervals, strict=True):
+        pvalue = partial(refit_pvalue, fitted.estimator, X, y, x, score=score)
+        assert_contains(pvalue, interval, 1 - level)
     return intervals
 
 
@@ -171,13 +191,33 @@ def test_bad_levels_are_named(name):
             make(name, confidence_level=level).fit(X, y)
 
 
+def fits_during(call):
+    """List the whole fits that `call` makes, by scikit-learn's route or by one of ours."""
+    seen, previous = [], sys.getprofile()
+    fitting = {"fit", "certify_model", "fit_optimum", "refit", "regression"}
+
+    def note(frame, event, argument):
+        if event == "call" and frame.f_code.co_name in fitting:
+            seen.append(frame.f_code.co_qualname)
+
+    sys.setprofile(note)
+    try:
+        call()
+    finally:
+        sys.setprofile(previous)
+    return [name for name in seen if "Conformal" not in name]
+
+
 @each(ALL)
-def test_several_levels_are_nested(name, monkeypatch):
+def test_several_levels_are_nested(name):
     fitted, expected = reference(name)
-    if name not in ("replace-one", "full", "full-classifier"):
-        monkeypatch.setattr(type(fitted.estimator), "fit", None)
+    X, y, new = problem(name)
+    assert fits_during(lambda: make(name).fit(X, y))
+    answers = []
     with pytest.warns(UserWarning, match="99 rows are needed"):
-        answers = ask(fitted, problem(name)[2], [0.9, 0.05, 0.99, 0.5, 0.9])
+        refits = fits_during(lambda: answers.append(ask(fitted, new, [0.9, 0.05, 0.99, 0.5, 0.9])))
+    assert bool(refits) == (name in ("replace-one", "full", "full-classifier"))
+    (answers,) = answers
     assert_array_equal(answers[..., 0], answers[..., 4])
     assert_same(answers[..., 0], expected, share=0.01)
     answers = answers[..., [1, 3, 0, 2]]
@@ -249,7 +289,7 @@ def test_weights_groups_and_two_targets_are_refused_by_name(name):
     X, y, _ = problem(name)
     with pytest.raises(ValueError, match="y has 2 columns"):
         make(name).fit(X, np.column_stack([y, y]))
-    for argument in ("sample_weight", "groups"):
+    for argument in () if name.startswith(("split", "cross")) else ("sample_weight", "groups"):
         with pytest.raises(TypeError, match=argument):
             make(name).fit(X, y, **{argument: np.ones(len(y))})
 
@@ -348,7 +388,7 @@ def test_string_labels_a_lone_class_and_ties(name):
     assert fitted.predict_set(new).shape == fitted.predict_proba(new).shape == (2, 4)
     assert_array_equal(fitted.classes_[fitted.predict_proba(new).argmax(1)], fitted.predict(new))
     assert_array_equal(fitted.predict_set(new, 0.8), fitted.predict_pvalue(new) > 0.2 + 1e-12)
-    if name != "split-classifier":
+    if name not in ("split-classifier", "cross-classifier"):
         assert_refitted_classes(fitted, X, y, new)
 
 

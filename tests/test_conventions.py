@@ -13,7 +13,7 @@ PUBLIC = [
 
 
 def test_every_estimator_is_checked():
-    assert len(PUBLIC) == 13
+    assert len(PUBLIC) == 19
 
 
 @pytest.mark.filterwarnings("ignore")

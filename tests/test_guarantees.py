@@ -114,7 +114,7 @@ def test_a_small_or_unseen_segment_is_named(name):
     X, y, new = problem(name, n=80)
     X[:4, 0], new = 7, np.array([[7, 0, 0], [1, 0, 0], [9, 0, 0]])
     fitted = make(name, by=0).fit(X, y)
-    with pytest.warns(UserWarning, match=r"9 rows are needed .* in segment 7\.0"):
+    with pytest.warns(UserWarning, match=r"9 rows are needed .* in segment 7"):
         answers = ask(fitted, new)
     assert answers[[0, 2]].all() if name in CLASSIFIERS else np.isinf(answers[[0, 2]]).all()
     assert name in CLASSIFIERS or np.isfinite(answers[1]).all()

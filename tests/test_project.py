@@ -12,6 +12,7 @@ from graphlib import TopologicalSorter
 from importlib import import_module
 from importlib.util import resolve_name
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -19,7 +20,7 @@ ROOT = Path(__file__).resolve().parents[1]
 NOTEBOOKS = sorted(
     path for path in (ROOT / "nbs").rglob("*.ipynb") if ".ipynb_checkpoints" not in path.parts
 )
-LAYERS = ["core", "models", "certificates", "estimators", "evaluation", "plots"]
+LAYERS = "core tables numerics ranking families wrappers estimators evaluation".split()
 
 
 def sources(root):
@@ -82,11 +83,44 @@ def test_notebooks_have_a_title_and_keep_their_outputs():
     assert faults == []
 
 
-def test_reference_has_every_public_name():
-    shown = re.findall(r"show_doc\(([\w.]+)\)", (ROOT / "nbs/reference.ipynb").read_text("utf-8"))
-    modules = ["stablecp", "stablecp.core", "stablecp.evaluation", "stablecp.plots"]
-    public = [f"{module}.{name}" for module in modules for name in import_module(module).__all__]
-    assert sorted(shown) == sorted(public)
+def test_reference_lists_every_page_with_every_public_name():
+    pages = dict(runpy.run_path(str(ROOT / "tools/reference.py"))["pages"]())
+    index = (ROOT / "nbs/reference.ipynb").read_text("utf-8")
+    assert set(re.findall(r"reference/([\w.]+)\.qmd", index)) == pages.keys()
+    assert "## predict_interval" in pages["StableConformalRegressor"]
+    for module in ["stablecp.core", "stablecp.evaluation", "stablecp.plots"]:
+        assert {f"## {name}" for name in import_module(module).__all__} <= set(pages[module])
+
+
+def test_no_cell_is_too_long_to_read():
+    sizes = [(len(cell["source"]), path.name) for path in NOTEBOOKS for cell in cells(path)]
+    assert [size for size in sizes if size[0] > 200] == []
+
+
+def test_function_bodies_hold_no_small_constants():
+    """Each margin for rounding has a name and a reason, so that it can be audited."""
+    found = [
+        f"{path}:{node.lineno}"
+        for path, text in sources(ROOT).items()
+        for function in ast.walk(ast.parse(text))
+        if isinstance(function, ast.FunctionDef)
+        for statement in function.body
+        for node in ast.walk(statement)
+        if isinstance(node, ast.Constant)
+        and isinstance(node.value, float)
+        and 0 < node.value < 1e-3
+    ]
+    assert found == []
+
+
+def test_the_description_for_pypi_links_to_no_file(monkeypatch):
+    options = {}
+    monkeypatch.setitem(
+        sys.modules, "setuptools", SimpleNamespace(setup=options.update, find_packages=dict)
+    )
+    runpy.run_path(str(ROOT / "setup.py"))
+    assert "StableConformalRegressor" in options["long_description"]
+    assert re.findall(r"\]\((?!https://)", options["long_description"]) == []
 
 
 def import_graph():

@@ -5,8 +5,11 @@ from math import ceil
 
 import numpy as np
 import pytest
+from sklearn.linear_model import Ridge
 
-from stablecp.core import conformity, empirical_cdf, empirical_quantile, p_value
+from stablecp import HuberRidge, ReplaceOneConformalRegressor, StableConformalRegressor
+from stablecp.core import conformity, empirical_cdf, empirical_quantile, huber_bound, p_value
+from stablecp.core.bounds import score_ranges, stable_intervals
 from stablecp.core.quantiles import conformal_rank, rows_needed
 
 LEVELS = [
@@ -66,3 +69,22 @@ def test_unrankable_scores_are_refused(scores, cause):
     for function in (p_value, conformity, lambda values: empirical_quantile(values, 0.5)):
         with pytest.raises(ValueError, match=cause):
             function(scores)
+
+
+def test_the_courses_functions_give_the_estimators_results():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(40, 3))
+    y = rows[:39, 0] + rng.normal(size=39)
+    model = StableConformalRegressor(Ridge(), conformity_score="absolute").fit(rows[:39], y)
+    lower, upper = model.predict_interval(rows[39:])[0]
+    for z in [*np.linspace(-4, 4, 17), lower - 1e-6, lower + 1e-6, upper - 1e-6, upper + 1e-6]:
+        labels = np.append(y, z)
+        scores = np.abs(labels - Ridge().fit(rows, labels).predict(rows))
+        found = model.predict_pvalue(rows[39:], [z])[0]
+        assert p_value(scores) == found == pytest.approx(conformity(scores) + 1 / 40)
+        assert (scores[-1] <= empirical_quantile(scores, 0.9)) == (lower <= z <= upper)
+
+    huber = HuberRidge(30.0, delta=0.5, fit_intercept=False).fit(rows, np.append(y, 0.0))
+    talk = stable_intervals(score_ranges(y, huber.predict(rows), huber_bound(huber, rows)), [36])
+    ours = ReplaceOneConformalRegressor(huber, z_hat=0).fit(rows[:39], y).predict_bracket(rows[39:])
+    np.testing.assert_allclose(np.ravel(ours), np.ravel(talk))

@@ -1,20 +1,28 @@
-"""The built site, served on localhost and read in headless Chromium at a phone's width."""
+"""The built site, served on localhost and read in headless Chromium."""
 
+import html
 import json
 import os
 import re
 import shutil
+import sys
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import ModuleType
 from urllib.parse import unquote, urldefrag
 
+import matplotlib.pyplot as plt
 import pytest
 from playwright.sync_api import sync_playwright
 
+from stablecp._pages import SLOW
+
 ROOT = Path(__file__).resolve().parents[1]
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
+PHONE, DESKTOP = {"width": 375, "height": 700}, {"width": 1280, "height": 800}
+NOTEBOOKS = [path for path in (ROOT / "nbs").rglob("*.ipynb") if "checkpoint" not in path.stem]
 
 READ_PAGE = r"""() => {
     const all = (selector, root = document) => [...root.querySelectorAll(selector)];
@@ -28,6 +36,7 @@ READ_PAGE = r"""() => {
         text: main.textContent.replace(/\s+/g, " "),
         figures: all("img", main).length,
         broken: all("img", main).filter(img => !img.naturalWidth || !img.alt).map(img => img.src),
+        hidden: all("table", main).filter(t => t.scrollWidth > t.clientWidth + 1).length,
         overflow: document.documentElement.scrollWidth - document.documentElement.clientWidth,
     };
 }"""
@@ -49,7 +58,7 @@ def chromium():
         unavailable("no chromium on PATH: install it, or name a browser in $CHROMIUM")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=FLAGS)
-        yield browser.new_page(viewport={"width": 375, "height": 700})
+        yield browser.new_page(viewport=PHONE)
         browser.close()
 
 
@@ -83,6 +92,11 @@ def find_faults(tab, folder, expected):
         for name in expected:
             if tab.goto(base + name).ok:
                 pages[name] = tab.evaluate(READ_PAGE)
+                if pages[name]["hidden"]:  # a table may scroll on a phone, but not on a desktop
+                    tab.set_viewport_size(DESKTOP)
+                    if tab.evaluate(READ_PAGE)["hidden"]:
+                        faults.append(f"a table hides a column in {name}")
+                    tab.set_viewport_size(PHONE)
     finally:
         server.shutdown()
         server.server_close()
@@ -103,17 +117,47 @@ def find_faults(tab, folder, expected):
     return faults
 
 
-def test_site_has_no_faults(chromium):
+@pytest.fixture
+def site():
     home = ROOT / "_docs/index.html"
-    notebooks = [path for path in (ROOT / "nbs").rglob("*.ipynb") if "checkpoint" not in path.stem]
-    if not home.exists() or any(path.stat().st_mtime > home.stat().st_mtime for path in notebooks):
+    if not home.exists() or any(path.stat().st_mtime > home.stat().st_mtime for path in NOTEBOOKS):
         unavailable("the site is not built, or is older than the notebooks: run `./run site`")
-    expected = {
-        path.relative_to(ROOT / "nbs").with_suffix(".html").as_posix(): contents(path)
-        for path in notebooks
-    }
-    faults = find_faults(chromium, home.parent, expected)
+    return home.parent
+
+
+def page_of(notebook):
+    return notebook.relative_to(ROOT / "nbs").with_suffix(".html").as_posix()
+
+
+def test_site_has_no_faults(site, chromium):
+    expected = {page_of(path): contents(path) for path in NOTEBOOKS}
+    expected |= {page_of(path): (0, []) for path in (ROOT / "nbs/reference").glob("*.qmd")}
+    faults = find_faults(chromium, site, expected)
     assert not faults, "\n".join(faults)
+
+
+def test_the_site_has_its_maths_font_and_finds_methods(site):
+    (font,) = re.findall(r'url\("(.+)"\)', (site / "styles.css").read_text(encoding="utf-8"))
+    assert b"MATH" in (site / font).read_bytes()[:500]
+    entries = json.loads((site / "search.json").read_text(encoding="utf-8"))
+    found = [entry["href"] for entry in entries if entry["section"] == "predict_interval"]
+    assert "reference/StableConformalRegressor.html#predict_interval" in found
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("page", sorted(map(page_of, NOTEBOOKS)))
+def test_the_code_on_a_page_runs_when_copied_in_order(site, page, monkeypatch):
+    text = (site / page).read_text(encoding="utf-8")
+    blocks = re.findall(r'(?s)<pre class="sourceCode python.*?>(.*?)</pre>', text)
+    blocks = [html.unescape(re.sub(r"<.*?>", "", block)) for block in blocks]
+    monkeypatch.setitem(sys.modules, "page", module := ModuleType("page"))
+    plt.switch_backend("agg")
+    for block in blocks:
+        if SLOW not in block:
+            exec(compile(block, page, "exec"), vars(module))
+    plt.close("all")
+    notebook = (ROOT / "nbs" / page).with_suffix(".ipynb").read_text(encoding="utf-8")
+    assert blocks or "#| export" not in notebook
 
 
 def test_each_kind_of_fault_is_found(chromium, tmp_path):

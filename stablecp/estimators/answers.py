@@ -23,7 +23,7 @@ from ..tables.rows import Table, take_columns, take_rows
 from ..wrappers.procedure import Procedure, domain_of, explain_infinite
 from ..wrappers.targets import LimitedLabels
 
-# %% ../../nbs/estimators/answers.ipynb #18f1c074
+# %% ../../nbs/estimators/answers.ipynb #3f1e24fa
 class State(NamedTuple):
     """What a conformal method builds from the training rows.
 
@@ -67,6 +67,7 @@ class Answerer:
 
     def __init__(self, state: State, saved: dict[str, Any]) -> None:
         self.procedure, self.columns, self.two_fits = state.procedure, state.columns, state.two_fits
+        self.front = saved.get("front")  # fitted steps whose output is all that was saved
         if saved.get("y_range") is not None:
             self.procedure = LimitedLabels(state.procedure, *saved["y_range"])
         rows = slice(None) if state.rows is None else state.rows
@@ -93,6 +94,7 @@ class Answerer:
 
     def features(self, X: Table) -> Table:
         """Keep the columns that the procedure reads."""
+        X = X if self.front is None else self.front.transform(X)
         return X if self.columns is None else take_columns(X, self.columns)
 
     def predict(self, X: Table) -> list[np.ndarray]:

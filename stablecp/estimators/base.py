@@ -224,7 +224,7 @@ class ConformalEstimator(Saveable):
 
 PREDICT_ROWS = 256  # a prediction takes far less memory than a set, however costly that is
 
-# %% ../../nbs/estimators/base.ipynb #c3e6731a
+# %% ../../nbs/estimators/base.ipynb #b367b583
 def check_side(side: Any) -> str:
     """Refuse anything but the name of a side."""
     if not isinstance(side, str) or side not in SIDES:
@@ -318,6 +318,8 @@ class ConformalRegressor(RegressorMixin, ConformalEstimator):
                 "predict_cdf needs one signed residual for each row, and a model of two quantiles "
                 "has none. Use predict_quantiles, or a model with one prediction."
             )
+        if self._fitted.saved.get("unsigned"):
+            raise ValueError("This model was saved without its residuals' signs. Fit it again.")
         return self._at_labels(answerer.cdf, answerer, X, y)[0]
 
     def _at_labels(self, method: Callable, answerer: Any, X: Table, y: Any) -> list[np.ndarray]:

@@ -68,7 +68,7 @@ def distinct_values(column: np.ndarray) -> tuple[list[Any], np.ndarray]:
     places = np.array([seen.setdefault(value, len(seen)) for value in entries])
     return list(seen), places if codes is None else places[codes]
 
-# %% ../../nbs/estimators/guarantees.ipynb #233c806d
+# %% ../../nbs/estimators/guarantees.ipynb #ddd730d1
 def density_ratios(weights: Callable[[Table], Any], X: Table) -> np.ndarray:
     """Give `weights(X)`, checked to be one finite number of at least 0 for each row."""
     ratios = np.asarray(weights(X), dtype=np.float64)
@@ -86,11 +86,9 @@ def density_ratios(weights: Callable[[Table], Any], X: Table) -> np.ndarray:
 def learn_guarantee(by: Any, weights: Any, X: Table) -> dict[str, Any]:
     """Give the training rows' segments and weights, with the options that new rows will need."""
     learnt = {"by": (by := resolve_by(by, X)), "weights": weights}
-    few = (
-        np.unique(np.linspace(0, X.shape[0] - 1, 7).astype(int))
-        if by or weights is not None
-        else None
-    )
+    if by is None and weights is None:
+        return learnt
+    few = np.unique(np.linspace(0, X.shape[0] - 1, 7).astype(int))
     if by is not None:
         keys, codes = learnt["segments"] = find_segments(by, X)
         if callable(by):
