@@ -7,6 +7,7 @@ import crepes
 import cvxpy as cp
 import numpy as np
 from mapie import classification, regression
+from scipy.optimize import brentq
 from sklearn.base import clone, is_classifier
 from sklearn.model_selection import train_test_split
 from workloads import LEVEL, Method, Predict
@@ -101,5 +102,37 @@ def refit_each_label(model: Any) -> Method:
             return float(np.mean(own <= own[-1]))
 
         return lambda X_new: [[p_value(x, label) for label in np.unique(y)] for x in X_new]
+
+    return fit
+
+
+def root_finding(model: Any) -> Method:
+    """Full conformal intervals by Brent's method on refits, to 0.1% of the labels' range."""
+
+    def fit(X: np.ndarray, y: np.ndarray) -> Predict:
+        plain = clone(model).fit(X, y)
+
+        def margin(label: float, x: np.ndarray) -> float:
+            rows, labels = np.vstack([X, x]), np.append(y, label)
+            scores = np.abs(labels - clone(model).fit(rows, labels).predict(rows))
+            return np.quantile(scores, LEVEL) - scores[-1]
+
+        def ends(x: np.ndarray) -> list[float]:
+            centre, reach = plain.predict(x[None])[0], 3 * np.ptp(y)
+            limits = [(centre - reach, centre), (centre, centre + reach)]
+            return [brentq(margin, *pair, args=(x,), xtol=reach / 3000) for pair in limits]
+
+        return lambda X_new: list(map(ends, X_new))
+
+    return fit
+
+
+def coverforest(method: str) -> Method:
+    """One of coverforest's methods, with 100 trees. It needs scikit-learn 1.6 or 1.7."""
+    from coverforest import CoverForestRegressor
+
+    def fit(X: np.ndarray, y: np.ndarray) -> Predict:
+        forest = CoverForestRegressor(100, method=method, random_state=0).fit(X, y)
+        return lambda X_new: forest.predict(X_new, alpha=1 - LEVEL)[1]
 
     return fit

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import is_classifier
+from sklearn.feature_extraction.text import TfidfVectorizer
 
 Predict = Callable[[np.ndarray], Any]
 Method = Callable[[np.ndarray, np.ndarray], Predict]
@@ -42,6 +43,25 @@ def uneven_problem(n: int, m: int, seed: int) -> Problem:
     rng = np.random.default_rng(seed)
     X = rng.uniform(size=(n + m, 4))
     y = X @ [4.0, -2.0, 1.0, 0.0] + 0.25 * (1 + 7 * X[:, 0]) * rng.normal(size=n + m)
+    return Problem(X[:n], y[:n], X[n:], y[n:])
+
+
+def five_segments(X: np.ndarray) -> np.ndarray:
+    """Cut a standard normal first column into fifths."""
+    return np.digitize(X[:, 0], [-0.84, -0.25, 0.25, 0.84])
+
+
+def tilt(X: np.ndarray) -> np.ndarray:
+    return np.exp(X[:, 0] / 2)
+
+
+def text_problem(n: int, m: int, classes: int) -> Problem:
+    """Draw texts of 40 words out of 3,000, a third of them from their class's own 50."""
+    rng = np.random.default_rng(0)
+    y, zipf = np.arange(n + m) % classes, 1 / np.arange(1, 3001)
+    words = rng.choice(3000, size=(n + m, 40), p=zipf / zipf.sum())
+    words[:, :13] = 100 + 50 * y[:, None] + rng.integers(50, size=(n + m, 13))
+    X = TfidfVectorizer().fit_transform(" ".join(f"w{word}" for word in row) for row in words)
     return Problem(X[:n], y[:n], X[n:], y[n:])
 
 

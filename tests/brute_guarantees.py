@@ -1,7 +1,7 @@
 """The weighted rule on top of plain refits, with nothing from stablecp."""
 
 import numpy as np
-from brute_pipelines import slack as residual_share
+from brute_pipelines import residual_share
 from sklearn.base import clone
 from sklearn.linear_model import ElasticNet
 

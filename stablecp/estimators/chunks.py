@@ -20,7 +20,7 @@ from tqdm import tqdm
 from ..numerics.blocks import LISTENER, MEMORY_FLOATS, block_size
 from ..tables.rows import Table, take_rows
 
-# %% ../../nbs/estimators/chunks.ipynb #8dc43373
+# %% ../../nbs/estimators/chunks.ipynb #237d4a99
 PROGRESS_DELAY = 2.0
 
 
@@ -29,7 +29,8 @@ class Progress:
 
     def __init__(self, total: int, unit: str, delay: float) -> None:
         self.options: dict[str, Any] = {"total": total, "unit": unit, "leave": not delay}
-        self.due, self.done = monotonic() + delay, 0
+        self.began, self.done = monotonic(), 0
+        self.due = self.began + delay
         self.bar: tqdm | None = None
 
     def pulse(self) -> None:
@@ -38,6 +39,7 @@ class Progress:
             self.due = now + self.REDRAW
             if self.bar is None:
                 self.bar = tqdm(**self.options)
+                self.bar.start_t -= now - self.began  # type: ignore[attr-defined]
             self.bar.n = self.done
             self.bar.refresh()
 
