@@ -295,7 +295,7 @@ class Squares(TransformerMixin, BaseEstimator):
 
 def test_a_class_that_learns_nothing_needs_no_reserved_rows():
     X, y, new = problem()
-    fitted = stable(make_column_transformer((Squares(), slice(None))), Ridge()).fit(X, y)
+    fitted = stable(make_column_transformer((Squares(), [0, 1, 2, 3])), Ridge()).fit(X, y)
     expected = StableConformalRegressor(Ridge()).fit(X**2, y).predict_interval(new**2)
     assert_allclose(fitted.predict_interval(new), expected)
 
@@ -349,6 +349,14 @@ def test_rows_are_reserved_for_pca_only_when_they_are_many():
         assert stable(PCA(2), Ridge(), **options).fit(X, y).reserved_.any() == reserves
     X, y, _ = problem(n=200, p=160)
     assert not stable(PCA(150), Ridge()).fit(X, y).reserved_.any()
+
+
+def test_reserved_rows_give_a_wide_table_one_fit():
+    X, y, new = problem(n=60, m=5, p=400)
+    assert not stable(StandardScaler(), Ridge()).fit(X, y).reserved_.any()
+    fitted = stable(StandardScaler(), Ridge(), reserve=0.3).fit(X, y)
+    assert_allclose(fitted.estimator_[0].scale_, X[fitted.reserved_].std(axis=0))
+    assert_allclose(fitted.predict(new), fitted.estimator_.predict(new))
 
 
 def test_a_step_that_needs_y_is_refused_without_reserved_rows():

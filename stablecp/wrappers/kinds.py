@@ -30,12 +30,13 @@ from ..tables.rows import Table, as_table, copy_rows, is_missing, take_rows
 from .columns import branches_of, has_branches, is_active
 from .scalers import SCALERS
 
-# %% ../../nbs/wrappers/kinds.ipynb #3d54bcb8
+# %% ../../nbs/wrappers/kinds.ipynb #db86303b
 class Kind(Enum):
     """How a step learns. The last four are the cases of "anything else"."""
 
     FIXED = auto()
-    ROUNDED = auto()
+    ROUNDED = auto()  # a scaler or an imputer
+    COUNTED = auto()  # an encoder, whose counts need no rounding
     UNSUPERVISED = auto()  # from the rows, but not from their labels
     SUPERVISED = auto()  # from the labels too
     UNKNOWN = auto()  # from the rows, and perhaps from the labels
@@ -76,7 +77,7 @@ def kind_by_type(step: Any) -> Kind:
         return Kind.ROUNDED
     if type(step) in (OneHotEncoder, OrdinalEncoder):
         if isinstance(step.categories, str):
-            return Kind.ROUNDED
+            return Kind.COUNTED
         if step.min_frequency is None and step.max_categories is None:
             return Kind.FIXED
     if not _from_sklearn(step):
@@ -90,7 +91,7 @@ def kind_by_type(step: Any) -> Kind:
     known = module in UNSUPERVISED_MODULES or name in UNSUPERVISED_NAMES
     return Kind.UNSUPERVISED if known else Kind.UNKNOWN
 
-# %% ../../nbs/wrappers/kinds.ipynb #92a4a619
+# %% ../../nbs/wrappers/kinds.ipynb #0a3622a2
 TRIAL_ROWS = 2000  # trials need no more, and a step can be slow
 SAME_FEATURES = 1e-5  # of a column's size: single precision differs so much from batch to batch
 
@@ -136,9 +137,9 @@ def works_by_row(fitted: Any, X: Table, name: str) -> bool:
         return True
     if not agrees(order):
         warnings.warn(
-            f"The output of the step {name!r} depends on the order of the rows, as a lag's does, or "
-            "on chance. It will get them in an order set by their contents, in which a lag means "
-            "nothing. Compute such columns before the pipeline.",
+            f"The output of the step {name!r} depends on the order of the rows, as a lag's does, "
+            "or on chance. It will get them in an order set by their contents, in which a lag "
+            "means nothing. Compute such columns before the pipeline.",
             stacklevel=2,
         )
     return False

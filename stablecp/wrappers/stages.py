@@ -174,7 +174,7 @@ class Union:
             blocks = [part.features[places[rows, at]] for at, part in enumerate(parts)]
             yield self._joined(parts, rows, self._side_by_side(blocks))
 
-# %% ../../nbs/wrappers/stages.ipynb #703ef8ab
+# %% ../../nbs/wrappers/stages.ipynb #47665632
 MODELS = Reader.MODEL, Reader.SHIFT_FREE_MODEL
 ROUNDED_STAGES: dict[type, Any] = dict.fromkeys(SCALERS, Scaler) | {
     SimpleImputer: Imputer,
@@ -191,7 +191,7 @@ def _flattened(steps: list[Any]) -> Iterator[Any]:
 
 
 def _is_rounded(step: Any) -> bool:
-    return type(step) in ROUNDED_STAGES and kind_by_type(step) is Kind.ROUNDED
+    return type(step) in ROUNDED_STAGES and kind_by_type(step) in (Kind.ROUNDED, Kind.COUNTED)
 
 
 def make_stage(steps: list[Any], X: Table, reader: Reader, cache: Cache) -> Stage:
