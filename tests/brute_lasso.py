@@ -5,7 +5,7 @@ import numpy as np
 
 
 def refitter(X, y, x, alpha, l1_ratio, fit_intercept):
-    """Give a function from a label to the n + 1 scores, with the penalty at its n-row value."""
+    """Give a function from a label to the n + 1 residuals, with the penalty at its n-row value."""
     rows = np.vstack([X, x]) - X.mean(axis=0) * fit_intercept
     scale = np.linalg.norm(rows, axis=0) + 1e-3
     scaled, label = cp.Variable(len(x)), cp.Parameter(1)
@@ -15,9 +15,9 @@ def refitter(X, y, x, alpha, l1_ratio, fit_intercept):
     penalty = l1_ratio * cp.norm1(coef) + (1 - l1_ratio) / 2 * cp.sum_squares(coef)
     problem = cp.Problem(cp.Minimize(cp.sum_squares(residuals) / 2 + len(y) * alpha * penalty))
 
-    def scores(z):
+    def refit(z):
         label.value = [z]
         problem.solve(cp.CLARABEL, tol_gap_abs=1e-13, tol_gap_rel=1e-13, tol_feas=1e-13)
-        return np.abs(residuals.value)
+        return residuals.value
 
-    return scores
+    return refit

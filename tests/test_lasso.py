@@ -51,7 +51,7 @@ def check_against_refits(X, y, new, model):
         labels = np.append(ends, y.mean() + (y.std() + 1) * np.array([-100, -6, -1, 0.3, 3, 100]))
         (lower,), (upper,) = certificate.masses(x[None], labels[None], Question.marginal(len(y)))
         for z, least, most in zip(labels, lower, upper, strict=True):
-            scores, margin = refit(z), 2e-6 * (abs(z) + y.std() + 1)
+            scores, margin = np.abs(refit(z)), 2e-6 * (abs(z) + y.std() + 1)
             leads = np.sort(scores[:-1]) - scores[-1]
             assert np.sum(leads >= margin) <= least <= most <= np.sum(leads >= -margin)
             for (low, high), rank in zip(outer[row].T, ranks, strict=True):
@@ -59,7 +59,7 @@ def check_against_refits(X, y, new, model):
                 assert z not in (low, high) or abs(leads[rank - 1]) < margin
         for side, level in np.argwhere(np.isinf(inner[row])):
             # The set may have gaps, so one far label in it is enough.
-            far = (refit(distance * (2 * side - 1)) for distance in (1e4, 1e6))
+            far = (np.abs(refit(distance * (2 * side - 1))) for distance in (1e4, 1e6))
             assert any(np.sort(s[:-1])[ranks[level] - 1] >= s[-1] - 1e-2 for s in far)
 
 

@@ -84,8 +84,8 @@ def check_parameters(model: ElasticNet) -> None:
     if not isinstance(model.fit_intercept, bool | np.bool_):
         raise ValueError(f"fit_intercept must be True or False; got {model.fit_intercept!r}.")
 
-# %% ../../../nbs/families/lasso/certificate.ipynb #2e29a2aa
-DUAL_CONDITION = 1e7  # the largest squared singular value of X, over ρ, for the dual walk
+# %% ../../../nbs/families/lasso/certificate.ipynb #a0ca90ac
+DUAL_CONDITION = 3e7  # the largest squared singular value of X, over ρ, for the dual walk
 
 
 class LassoPaths(PathReader):

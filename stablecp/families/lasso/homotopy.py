@@ -34,8 +34,8 @@ class LassoProblem(NamedTuple):
     gram: np.ndarray  # (q, q): G
     thresholds: np.ndarray  # (q,)
 
-# %% ../../../nbs/families/lasso/homotopy.ipynb #93639062
-SPARE_SLOTS = 16  # added at a time
+# %% ../../../nbs/families/lasso/homotopy.ipynb #1e7545a3
+SPARE_SLOTS = 16  # added at a time, with a quarter of those in use
 CHECKED_PIVOT = 1e-4  # a pivot under this share of its terms has lost digits, and is corrected
 LOST_INVERSE = 1e-7  # a solve that is off by this share calls for a fresh inverse
 
@@ -93,7 +93,7 @@ class ActiveSets:
         place = (self.order == column[:, None]).argmax(axis=1)
         size, paths = self._slots.shape[1], np.flatnonzero(place >= self._slots.shape[1])
         if self.active.take(self._slots[paths]).all(axis=1).any():
-            self.inverse.grow(min(SPARE_SLOTS, self.rows.shape[1] - size))
+            self.inverse.grow(min(SPARE_SLOTS + size // 4, self.rows.shape[1] - size))
             self._index_slots()
             paths = np.flatnonzero(place >= self._slots.shape[1])
         if len(paths):
