@@ -7,7 +7,7 @@ from sklearn.linear_model import ElasticNet
 
 
 def signed_scores(model, X, y, x, label, score):
-    """Refit, and give how far each row's label is below and above the fit, with shape (2, n + 1)."""
+    """Refit, and give how far each label is below and above the fit, with shape (2, n + 1)."""
     rows, labels, model = np.vstack([X, x]), np.append(y, label), clone(model)
     if isinstance(model, ElasticNet):
         model.set_params(alpha=model.alpha * len(y) / len(labels))

@@ -43,7 +43,8 @@ def described(symbol: Any) -> Iterator[str]:
             yield f"**{section.title}**\n\n{prose(section.value.description)}"
         else:
             entries = "\n".join(map(entry, section.value))
-            yield f'**{section.kind.value.title()}**\n\n<div class="entries">\n\n{entries}\n\n</div>'
+            yield f"**{section.kind.value.title()}**"
+            yield f'<div class="entries">\n\n{entries}\n\n</div>'
 
 
 def documented(symbol: Any, name: str) -> list[str]:
