@@ -66,7 +66,7 @@ def match_times(X: Table, units: dict[Any, tuple[str, str | None]]) -> Table:
         X = frame.with_columns(frame.get_column(name).cast(kind)).to_native()
     return X
 
-# %% ../../nbs/estimators/columns.ipynb #ca4e7899
+# %% ../../nbs/estimators/columns.ipynb #c1eeeeb3
 def numeric_columns(estimator: Any, names: Sequence[Any]) -> list[Any]:
     """Give the `names` that are known to go straight to a step or a model that needs numbers."""
     steps, model, _ = unwrap(estimator)
@@ -91,7 +91,8 @@ def numeric_columns(estimator: Any, names: Sequence[Any]) -> list[Any]:
 
 def _positions(estimator: Any, X: Table) -> list[int]:
     names = column_names(X)
-    return [names.index(name) for name in numeric_columns(estimator, names)]
+    places = {name: at for at, name in enumerate(names)}
+    return [places[name] for name in numeric_columns(estimator, names)]
 
 
 def refuse_missing_times(estimator: Any, X: Table) -> None:

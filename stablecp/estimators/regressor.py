@@ -5,34 +5,34 @@
 # %% auto #0
 __all__ = ['StableConformalRegressor']
 
-# %% ../../nbs/estimators/regressor.ipynb #b2cf8902
+# %% ../../nbs/estimators/regressor.ipynb #392eefeb
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin, clone
-from sklearn.utils import Tags
 
-from .answers import State
 from .base import ConformalRegressor
-from .validation import check_flag
+from .stable import StableEstimator, is_kind
 from ..families.base import check_positive
-from ..tables.rows import Table, copy_rows
-from ..wrappers.dispatch import certify, resolve_score
-from ..wrappers.procedure import seeded, unwrap
+from ..families.least_squares.tuned import TunedRidge
+from ..tables.rows import Table
+from ..wrappers.dispatch import resolve_score
+from ..wrappers.noise import check_noise
+from ..wrappers.procedure import unwrap
 
-# %% ../../nbs/estimators/regressor.ipynb #048d7573
-class StableConformalRegressor(ConformalRegressor):
+# %% ../../nbs/estimators/regressor.ipynb #782a1633
+class StableConformalRegressor(ConformalRegressor, StableEstimator):
     """Intervals that contain the exact full conformal set, from one fit.
 
     For exchangeable rows, an interval holds its label with probability at least
-    `confidence_level`, at any sample size. All rows both train and calibrate.
+    `confidence_level`, at any sample size. All rows train, and all but the reserved calibrate.
 
     Parameters
     ----------
     estimator : regressor, default=None
-        None means `TunedRidge()`. Otherwise `Ridge`, `RidgeCV`, `LinearRegression`, `KernelRidge`,
-        `Lasso`, `ElasticNet` or one of this package's models. It may end a `Pipeline` whose steps
-        need no y, or be inside a `TransformedTargetRegressor` with a fixed monotone `func`.
+        Any regressor, pipeline or search. None means `AutoRegressor()`. `Ridge`, `RidgeCV`,
+        `LinearRegression`, `KernelRidge`, `Lasso`, `ElasticNet` and this package's models are
+        refitted whole. Any other is learnt on reserved rows, and ends in a ridge regression that
+        is refitted; `predict` is then that last stage's.
     conformity_score : {"auto", "absolute", "studentized"}, default="auto"
         "auto" is studentized for least-squares and kernel ridge models, the distance beyond the
         two quantiles for `QuantileRidge`, and otherwise absolute.
@@ -41,6 +41,12 @@ class StableConformalRegressor(ConformalRegressor):
     refine : bool, default=True
         Whether to solve further for rows that miss `tol`. False is strictly one fit, and warns
         where `tol` is missed. The intervals contain the exact set either way.
+    reserve : "auto", float or int, default="auto"
+        The share or number of rows that teach what has no proof. They help to fit, but do not
+        calibrate. None are reserved if nothing needs them. Otherwise "auto" is about half, rising
+        so that at most 5,000 rows calibrate. 0 refuses a model that needs some.
+    random_state : int, RandomState or None, default=0
+        Draws the reserved rows, and seeds the parts of `estimator` that have no seed.
     exact_steps : bool, default=False
         Whether to refit every pipeline step, unrounded, for each new row.
     by : str, int, list of them, or callable, default=None
@@ -49,6 +55,9 @@ class StableConformalRegressor(ConformalRegressor):
     weights : callable, default=None
         A function of X that gives the new rows' density over the training rows', up to a factor.
         The guarantee then holds under that covariate shift; approximately, if it is estimated.
+    noise : "auto", regressor or callable, default=None
+        Divides each score by the size of the error at its row, so that widths adapt. "auto" or a
+        regressor is learnt on reserved rows. A function of X, or a `FrozenEstimator`, needs none.
     y_range : pair of float or None, default=None
         (low, high): labels outside it are known to be impossible, and are cut off.
     batch_size : int, default=None
@@ -63,11 +72,15 @@ class StableConformalRegressor(ConformalRegressor):
     Attributes
     ----------
     estimator_ : regressor
-        The plain fit to the training rows, which `predict` uses.
+        The fit that `predict` uses, with the parts learnt on reserved rows inside it.
     conformity_score_ : str
         The score in use.
     n_calibration_ : int
-        The number of training rows.
+        The number of training rows that are not reserved.
+    reserved_ : ndarray of shape (n,)
+        Flags for the reserved rows.
+    summary_ : str
+        What was learnt on which rows, in words.
     """
 
     def __init__(
@@ -78,9 +91,12 @@ class StableConformalRegressor(ConformalRegressor):
         tol: float = 0.01,
         refine: bool = True,
         batch_size: int | None = None,
+        reserve: Any = "auto",
+        random_state: Any = 0,
         exact_steps: bool = False,
         by: Any = None,
         weights: Any = None,
+        noise: Any = None,
         y_range: Any = None,
         confidence_level: Any = 0.9,
         n_jobs: int | None = None,
@@ -91,42 +107,29 @@ class StableConformalRegressor(ConformalRegressor):
         self.tol = tol
         self.refine = refine
         self.batch_size = batch_size
+        self.reserve = reserve
+        self.random_state = random_state
         self.exact_steps = exact_steps
         self.by = by
         self.weights = weights
+        self.noise = noise
         self.y_range = y_range
         self.confidence_level = confidence_level
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _learn(self, X: Table, y: np.ndarray) -> dict[str, Any]:
+    def _learn(self, X: Table, y: np.ndarray, too_large: str | None = None) -> dict[str, Any]:
         check_positive(self.tol, "tol")
-        check_flag(self.refine, "refine")
-        check_flag(self.exact_steps, "exact_steps")
-        steps, model, _ = unwrap(estimator := self._model())
-        if isinstance(model, ClassifierMixin):
+        check_noise(self.noise)
+        if is_kind(model := unwrap(self._model()).model, "classifier"):
             raise ValueError(
                 f"{type(model).__name__} is a classifier. Use StableConformalClassifier, "
                 "SplitConformalClassifier or FullConformalClassifier."
             )
-        return {
-            "estimator": seeded(estimator) if steps else clone(estimator),
-            "X": copy_rows(X),
-            "y": y,
-            "exact_steps": self.exact_steps,
-            "score": resolve_score(model, self.conformity_score),
-        }
-
-    def _build(self, learnt: dict[str, Any]) -> State:
-        procedure = certify(learnt["estimator"], learnt["X"], learnt["y"], learnt["exact_steps"])
-        score = learnt["score"]
-        traits = {"studentized": score == "studentized", "two_fits": score == "quantile"}
-        return State(procedure, {"conformity_score_": score}, **traits)
+        resolve_score(TunedRidge(), self.conformity_score)  # refuse a bad name before any work
+        learnt = self._learn_parts(X, y, too_large, self.noise)
+        last = TunedRidge() if learnt["route"] else unwrap(learnt["estimator"]).model
+        return learnt | {"score": resolve_score(last, self.conformity_score)}
 
     def _precision(self) -> dict[str, Any]:
         return {"tol": self.tol, "refine": self.refine}
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse |= not unwrap(self.estimator).steps
-        return tags
