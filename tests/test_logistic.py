@@ -276,6 +276,23 @@ def test_a_trials_hessian_keeps_the_share_that_is_claimed(n_classes):
     assert 0.3 < used.max() <= 1
 
 
+@pytest.mark.parametrize("spread", [0.3, 3])
+def test_single_precision_is_within_its_allowance(spread):
+    rng = np.random.default_rng(18)
+    fit = certify(*blobs(rng, 200, 3, 8, spread)).fit
+    bounds, coef = TrialBounds(fit), fit.basis @ (fit.beta + rng.normal(size=(20, *fit.beta.shape)))
+    rough, exact = bounds.evaluate(coef, rough=True), bounds.evaluate(coef)
+    assert 0.02 < (np.abs(rough.scores - exact.scores) / rough.error[:, None]).max() <= 1
+    assert np.all(
+        np.linalg.norm(rough.gradient - exact.gradient, axis=(1, 2)) <= rough.gradient_error
+    )
+    assert np.all(rough.fading >= exact.fading) and np.all(rough.loss >= exact.loss)
+    assert np.linalg.norm(fit.root, 2) <= fit.most_sensitivity / np.sqrt(2)
+    assert np.array_equal(
+        bounds.evaluate(1e3 * coef, True).scores, bounds.evaluate(1e3 * coef).scores
+    )
+
+
 def test_the_intercept_bound_covers_an_intercept_that_trades_against_the_slopes():
     X, y = blobs(np.random.default_rng(9), 200, 1, 2)
     X[:, 0], y = np.linspace(0, 10, 200), np.where(np.arange(200) < 170, 0, y)

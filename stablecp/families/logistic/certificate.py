@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['LEAST_RADIUS', 'MAX_EXPONENT', 'Candidates', 'candidates', 'score_ranges', 'LogisticCertificate']
 
-# %% ../../../nbs/families/logistic/certificate.ipynb #7aa01ea9
+# %% ../../../nbs/families/logistic/certificate.ipynb #f56c6844
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from scipy.special import exprel, softmax
 
 from .concordance import Curvature, escape_radius, first_order
 from .refinement import refine_masses
-from .softmax import log_odds, softmax_terms
+from .softmax import log_odds, softmax_scores, softmax_terms
 from .trials import TrialBounds
 from ...numerics.allowances import END_MARGIN, TINY
 from ...numerics.blocks import MEMORY_FLOATS, blocks
@@ -54,7 +54,7 @@ def score_ranges(fit: Curvature, score: Score, radius: float) -> tuple[np.ndarra
     errors = radius * fit.sensitivity + END_MARGIN * np.abs(fit.scores)
     return fit.scores - errors, fit.scores + errors
 
-# %% ../../../nbs/families/logistic/certificate.ipynb #0ca33676
+# %% ../../../nbs/families/logistic/certificate.ipynb #d05f42ee
 LEAST_RADIUS = 2e-4  # over the rate. Smaller radii share a band, since each costs a pass over n
 MAX_EXPONENT = 500  # a growth of e**500 is as useless as any larger one, and does not overflow
 
@@ -129,14 +129,14 @@ class LogisticCertificate:
         multiple, error = first_order(fit, new.pull, new.radius, own_curvature)
         moves = multiple[:, None] * (pulls @ fit.root.T @ fit.root)
         coef = fit.basis @ (fit.beta - moves.reshape(-1, *fit.beta.shape))
-        own = softmax_terms((coef @ rows[..., None])[..., 0].T, labels).scores
+        own = softmax_scores((coef @ rows[..., None])[..., 0].T, labels)
         own = around(own, error * new.sensitivity + new.rounding + END_MARGIN * np.abs(own))
 
         masses = np.empty((2, len(rows), 1))
         for block, near in self.selector.near(new.radius, question, *own):
             columns, near_labels = design[near.rows].T, loss.labels[near.rows]
             for part in blocks(block, 16 * len(fit.basis) * len(near.rows), MEMORY_FLOATS):
-                scores = softmax_terms(coef[part] @ columns, near_labels).scores
+                scores = softmax_scores(coef[part] @ columns, near_labels)
                 scores = around(scores, error[part, None] * fit.sensitivity[near.rows])
                 masses[:, part] = mass_bounds(near, scores, own[:, part, None])
         return masses

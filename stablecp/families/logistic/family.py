@@ -57,11 +57,14 @@ def logistic_too_large(model: LogisticRegression, n: int, p: int, n_classes: int
         )
     return None
 
-# %% ../../../nbs/families/logistic/family.ipynb #7fa5e521
+# %% ../../../nbs/families/logistic/family.ipynb #fe27605e
 def check_logistic(model: LogisticRegression, X: np.ndarray, n_classes: int) -> None:
     """Refuse invalid options, a single class, and a model that is too large."""
     check_positive(model.C, "LogisticRegression's C")
-    if repr(vars(model) | {"C": 1.0}) != repr(vars(LogisticRegression())):
+    usual = vars(LogisticRegression()) | {"C": model.C}
+    if isinstance(model.random_state, int):
+        usual["random_state"] = model.random_state
+    if repr(vars(model)) != repr(usual):
         clone(model).fit(np.zeros((2, 1)), [0, 1])
     if n_classes < 2:
         raise ValueError("LogisticRegression needs at least 2 classes, but y has only one class.")
