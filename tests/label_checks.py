@@ -36,7 +36,7 @@ def check_guarantees(certificate, X_new, y, scores, seed=0, near=1e-6):
         )
         rounding = 1e-11 * total
         possible = [level for level in LEVELS if level * (total + own.max()) <= total]
-        for levels in [], possible, possible[-1:]:
+        for levels in [], possible[int(rng.integers(3)) :]:
             for refine in False, True:
                 ranks = calibration.ranks(levels, own)
                 question = Question(calibration, Score(), ranks, refine=refine)

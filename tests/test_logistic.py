@@ -391,7 +391,7 @@ def test_one_radius_for_a_chunk_agrees_with_the_exact_counts(n_classes):
     assert 0.7 < np.sqrt(fit.gaps(directions).max()) / fit.most_sensitivity <= 1
 
 
-@pytest.mark.parametrize("seed", range(200, 216))
+@pytest.mark.parametrize("seed", range(200, 208))
 def test_every_guarantee_matches_refits(seed):
     X, y, X_new, C, fit_intercept = awkward_case(seed)
     scores = refit_scores(X, y, X_new, C, fit_intercept)

@@ -54,7 +54,7 @@ def score_ranges(fit: Curvature, score: Score, radius: float) -> tuple[np.ndarra
     errors = radius * fit.sensitivity + END_MARGIN * np.abs(fit.scores)
     return fit.scores - errors, fit.scores + errors
 
-# %% ../../../nbs/families/logistic/certificate.ipynb #d05f42ee
+# %% ../../../nbs/families/logistic/certificate.ipynb #fdd10b31
 LEAST_RADIUS = 2e-4  # over the rate. Smaller radii share a band, since each costs a pass over n
 MAX_EXPONENT = 500  # a growth of e**500 is as useless as any larger one, and does not overflow
 
@@ -65,7 +65,7 @@ class LogisticCertificate:
     def __init__(self, whitened: Whitened, fit: Curvature) -> None:
         self.whitened, self.fit = whitened, fit
         self.selector = Selector(partial(score_ranges, fit))
-        self.row_cost = 4 * len(fit.basis) * (len(fit.basis) + 4) + 4 * len(whitened.spectrum.mean)
+        self.row_cost = 3 * len(fit.basis) * (len(fit.basis) + 2) + 3 * len(whitened.spectrum.mean)
 
     @cached_property
     def trial_bounds(self) -> TrialBounds:
@@ -77,10 +77,11 @@ class LogisticCertificate:
         if not z.size:
             return np.zeros(z.shape), np.zeros(z.shape)
         rows, classes = self.whitened.embed_whole(X), z[0].astype(int)
-        if not len(question.ranks):
-            return tuple(self.in_stages(rows, classes, question))
         masses, typical = self.by_one_radius(rows, classes, question)
-        if len(rest := np.flatnonzero(question.undecided(*masses).any(axis=1) | ~typical)):
+        pending = np.flatnonzero(question.undecided(*masses).any(axis=1) | ~typical)
+        for rest in blocks(
+            pending, 4 * len(self.fit.basis) * (len(self.fit.basis) + 8), MEMORY_FLOATS
+        ):
             masses[:, rest] = self.in_stages(rows[rest], classes, question.take(rest))
         return tuple(masses)
 
@@ -92,6 +93,8 @@ class LogisticCertificate:
         most = min(squares.max(), 4 * squares.mean())
         sensitivity = fit.most_sensitivity * np.sqrt(most) + TINY  # which also bounds the pull
         radius = escape_radius(np.full((1, 1), sensitivity + fit.residual), fit.rate)
+        if radius == np.inf or not len(question.ranks):
+            return np.zeros((2, len(rows), len(classes))), np.zeros(len(rows), dtype=bool)
         errors = radius * sensitivity + fit.rounding(np.full((1, 1), np.sqrt(most)), fit.beta)
         own = around(log_odds(fit.basis @ fit.beta @ rows.T, classes), errors).mT
         return screen_labels(self.selector, radius, own, question), squares <= most

@@ -40,7 +40,7 @@ def _inverse_root(hessian: np.ndarray) -> tuple[np.ndarray, float]:
         raise np.linalg.LinAlgError("The Hessian is singular to working precision.")
     return root, error
 
-# %% ../../../nbs/families/logistic/concordance.ipynb #c9c22f4f
+# %% ../../../nbs/families/logistic/concordance.ipynb #eef2d574
 class Curvature:
     """What the Hessian H at `beta`, shape (K-1, q), proves about the points near it.
 
@@ -52,7 +52,7 @@ class Curvature:
         W, where d = (K-1) q.
     precision : float
         An allowance for the relative rounding error of lengths.
-    scores, sensitivity : ndarrays of shape (n,)
+    scores, losses, sensitivity : ndarrays of shape (n,)
     most_sensitivity : float
         A bound on the sensitivity of any row whose ordinary length is 1.
     rate : float
@@ -74,8 +74,8 @@ class Curvature:
         self._inverse = inverse.transpose(0, 2, 1, 3).reshape(-1, len(penalty))
 
         outputs = objective.outputs(beta)
-        self.scores, losses, derivatives = loss.terms(outputs)
-        self.value = losses.sum() + np.sum(penalty * beta**2) / 2
+        self.scores, self.losses, derivatives = loss.terms(outputs)
+        self.value = self.losses.sum() + np.sum(penalty * beta**2) / 2
         self.gradient = self.root @ (self.basis.T @ (derivatives @ design) + penalty * beta).ravel()
         self.residual = float(self.length(self.gradient, self.value))
 

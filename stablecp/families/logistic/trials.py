@@ -5,11 +5,12 @@
 # %% auto #0
 __all__ = ['SINGLE_EPS', 'ROUGH_RADIUS', 'TRIAL_FLOATS', 'TrainingTerms', 'TrialBounds']
 
-# %% ../../../nbs/families/logistic/trials.ipynb #6ff46c1a
+# %% ../../../nbs/families/logistic/trials.ipynb #6039f232
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_softmax, softmax
+from scipy.special import softmax
 
 from .concordance import Curvature, escape_radius, gradient_rounding
 from .softmax import ROUGH_LOGITS, softmax_terms
@@ -17,7 +18,7 @@ from ...numerics.allowances import END_MARGIN, SAFETY, TIE, TINY
 from ...numerics.blocks import blocks
 from ...numerics.spectral import squared_norms
 
-# %% ../../../nbs/families/logistic/trials.ipynb #ea6262ff
+# %% ../../../nbs/families/logistic/trials.ipynb #662de148
 SINGLE_EPS = float(np.finfo(np.float32).eps)
 ROUGH_RADIUS = 0.1  # the most that single precision may add to a gradient's length, times the rate
 TRIAL_FLOATS = (
@@ -54,11 +55,19 @@ class TrialBounds:
     def __init__(self, fit: Curvature) -> None:
         self.fit, (loss, self.design, self.penalty) = fit, fit.objective
         self.labels, self.columns = loss.labels, np.ascontiguousarray(self.design.T)
-        self.log_shares = log_softmax(fit.basis @ fit.beta @ self.columns, axis=0)
         self._own = self.labels * len(self.labels) + np.arange(len(self.labels))
-        self.norms = self.norms_of(self.design)
-        self._longest = float(np.sqrt(squared_norms(self.design).max()))
+        logits = fit.basis @ fit.beta @ self.columns
+        self.log_shares = logits - (logits.take(self._own) + fit.losses)
         self._fall_errors = END_MARGIN * (1 + np.abs(self.log_shares).max(axis=0))
+
+    @cached_property
+    def norms(self) -> np.ndarray:
+        """The training rows' sigma."""
+        return self.norms_of(self.design)
+
+    @cached_property
+    def _longest(self) -> float:
+        return float(np.sqrt(squared_norms(self.design).max()))
 
     def norms_of(self, rows: np.ndarray) -> np.ndarray:
         """Give sigma for rows of shape (..., q)."""

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Projection', 'Contender', 'criterion_error', 'criterion_floor', 'contenders', 'Winner', 'OneHotCertificate']
 
-# %% ../../../nbs/families/one_hot/certificate.ipynb #65e58df2
+# %% ../../../nbs/families/one_hot/certificate.ipynb #42de5e45
 import pickle
 from collections.abc import Callable, Sequence
 from functools import cache, partial
@@ -17,6 +17,7 @@ from .model import OneHotFit, OneHotFits, class_probabilities
 from .refits import Joining, MovedOneHot, OneHotRefits, TrainingScores
 from ...numerics.allowances import DOT_ERROR, TIE
 from ...numerics.blocks import pulse
+from ...numerics.memo import Memo
 from ...numerics.spectral import squared_norms
 from ...ranking.labels import rank_rows
 from ...ranking.questions import Question
@@ -72,7 +73,7 @@ def contenders(
             found.append(Contender(fit, rows, leverage, outputs, criteria - errors))
     return found, ceiling
 
-# %% ../../../nbs/families/one_hot/certificate.ipynb #ab6dfe52
+# %% ../../../nbs/families/one_hot/certificate.ipynb #e595cc37
 class Winner(NamedTuple):
     """The `refits` of one fit for b new `rows`, and the classes, (b, K), for which it may win."""
 
@@ -97,7 +98,7 @@ class OneHotCertificate:
         self.spectra = {fit.index: fit.path.spectrum for fit in fits.fits}
         ranks = [len(spectrum.singular) for spectrum in self.spectra.values()]
         self.row_cost = 6 * sum(ranks) + 32 * len(fits.best.offset)
-        self._training: dict[OneHotFit, TrainingScores] = {}
+        self._training = Memo(TrainingScores)
         self._latest: tuple[bytes, list[Winner]] = b"", []
 
     def _projection(self, X: Any) -> Projection:
@@ -124,8 +125,6 @@ class OneHotCertificate:
         for fit, rows, leverage, outputs, criteria in found:
             wins = criteria <= ceiling[rows]
             if (kept := wins.any(axis=1)).any():
-                if fit not in self._training:
-                    self._training[fit] = TrainingScores(fit)
                 new = Joining(project(fit.index)[0][rows[kept]], leverage[kept], outputs[kept])
                 winners.append(
                     Winner(OneHotRefits(self._training[fit], new), rows[kept], wins[kept])
@@ -152,7 +151,7 @@ class OneHotCertificate:
         return lower, upper
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_training": {}, "_latest": (b"", [])}
+        return vars(self) | {"_latest": (b"", [])}
 
 
 def _moved(
