@@ -5,11 +5,12 @@
 # %% auto #0
 __all__ = ['demonstrate', 'main']
 
-# %% ../nbs/package/demo.ipynb #89ee76eb
+# %% ../nbs/package/demo.ipynb #6f4a0062
 from argparse import ArgumentParser
 from collections.abc import Sequence
 
 from sklearn.datasets import load_diabetes
+from sklearn.ensemble import RandomForestRegressor
 from sklearn.model_selection import train_test_split
 
 from .core.quantiles import exact_level
@@ -17,9 +18,8 @@ from .estimators.cross import CrossConformalRegressor
 from .estimators.regressor import StableConformalRegressor
 from .estimators.split import SplitConformalRegressor
 from .evaluation import compare
-from .families.least_squares.tuned import TunedRidge
 
-# %% ../nbs/package/demo.ipynb #c0885ac9
+# %% ../nbs/package/demo.ipynb #aae92d03
 def demonstrate(level: float, shuffles: int) -> None:
     """Print a few intervals, then a comparison over `shuffles` splits of the data."""
     X, y = load_diabetes(return_X_y=True)
@@ -34,11 +34,12 @@ def demonstrate(level: float, shuffles: int) -> None:
         print(f"{prediction:10.1f} {lower:8.1f} {upper:8.1f} {truth:8.1f}  {verdict}")
 
     methods = {
-        "stable": StableConformalRegressor(TunedRidge()),
-        "split": SplitConformalRegressor(TunedRidge()),
-        "CV+": CrossConformalRegressor(TunedRidge()),
+        "stable, default model": StableConformalRegressor(),
+        "split, default model": SplitConformalRegressor(),
+        "CV+, random forest": CrossConformalRegressor(RandomForestRegressor(random_state=0)),
     }
-    print(f"\n{compare(methods, X, y, n_shuffles=shuffles, confidence_level=level)}")
+    sizes = {"train_size": 100, "test_size": len(y) - 100}
+    print(f"\n{compare(methods, X, y, n_shuffles=shuffles, confidence_level=level, **sizes)}")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -47,9 +48,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         prog="python -m stablecp", description="Conformal intervals on the diabetes data."
     )
     parser.add_argument("--confidence-level", type=float, default=0.9, help="default: 0.9")
-    parser.add_argument(
-        "--shuffles", type=int, default=50, help="splits to compare on; default: 50"
-    )
+    parser.add_argument("--shuffles", type=int, default=8, help="splits to compare on; default: 8")
     options = parser.parse_args(arguments)
     try:
         exact_level(options.confidence_level)

@@ -26,7 +26,8 @@ def rounded_scales(numbers):
             continue
         scale = 2 ** (round(2 * np.log2(seen.std())) / 2)
         centre = round(4 * seen.mean() / scale) * scale / 4
-        found.append((min(max(centre, seen.min()), seen.max()), scale))
+        centre = min(max(centre, seen.min()), seen.max())
+        found.append((np.floor(centre / scale + 3 / 8) * scale, scale))
     return np.reshape(found, (-1, 2)).T
 
 

@@ -49,6 +49,7 @@ def test_every_library_gives_the_same_model(n):
         frame.astype({"moment": "datetime64[s]", "wait": "timedelta64[ns]"}),
         pl.DataFrame(found).with_columns(pl.col("word").cast(pl.Categorical)),
         pa.table(found),
+        pa.table(found | {"word": pa.array(found["word"]).dictionary_encode()}),
     ]
     model = AutoRegressor().fit(frame[:n], y[:n])
     expected = model.predict(frame[n:])

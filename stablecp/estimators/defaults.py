@@ -5,23 +5,22 @@
 # %% auto #0
 __all__ = ['default_regressor', 'default_classifier', 'default_model']
 
-# %% ../../nbs/estimators/defaults.ipynb #8475908d
+# %% ../../nbs/estimators/defaults.ipynb #a41cd504
 from typing import Any
 
 from sklearn.base import ClassifierMixin
-from sklearn.linear_model import LogisticRegression
 
-from ..families.least_squares.tuned import TunedRidge
+from ..families.auto.model import AutoClassifier, AutoRegressor
 
-# %% ../../nbs/estimators/defaults.ipynb #1f3e94ef
+# %% ../../nbs/estimators/defaults.ipynb #0c72a3cc
 def default_regressor() -> Any:
     """Give the regressor that None stands for."""
-    return TunedRidge()
+    return AutoRegressor()
 
 
 def default_classifier() -> Any:
     """Give the classifier that None stands for."""
-    return LogisticRegression(max_iter=1000)
+    return AutoClassifier()
 
 
 def default_model(conformal: Any) -> Any:

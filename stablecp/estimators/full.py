@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['GRIDS', 'FullConformalRegressor', 'FullConformalClassifier']
 
-# %% ../../nbs/estimators/full.ipynb #381e1638
+# %% ../../nbs/estimators/full.ipynb #fd2bccd9
 from numbers import Integral
 from typing import Any
 
@@ -24,6 +24,7 @@ from .scores import classifier_or_default, regressor_or_default
 from ..families.base import check_positive
 from ..numerics.search import SEARCHES
 from ..tables.rows import Table, copy_rows
+from ..wrappers.auto import is_auto
 from ..wrappers.dispatch import certify, family_of, resolve_score
 from ..wrappers.freezing import needs_reserve
 from ..wrappers.procedure import Parts, final_name, seeded, unwrap
@@ -70,7 +71,7 @@ def _grid_labels(grid: Any, parts: Parts, y: np.ndarray, targets: np.ndarray) ->
         grid = scale.forward(grid)
     return grid[np.isfinite(grid)]
 
-# %% ../../nbs/estimators/full.ipynb #83b0227f
+# %% ../../nbs/estimators/full.ipynb #97121117
 class FullConformalRegressor(ConformalRegressor):
     """Full conformal intervals around any regressor or pipeline, by refitting it.
 
@@ -80,8 +81,9 @@ class FullConformalRegressor(ConformalRegressor):
     Parameters
     ----------
     estimator : regressor, default=None
-        None means `AutoRegressor()`. A pipeline is refitted whole, on all n + 1 rows. Inside a
-        `TransformedTargetRegressor` with a fixed `func`, the model is scored on that scale.
+        None means `AutoRegressor()`, whose proof uses its fixed kernels and up to 2,000 rows. A
+        pipeline is refitted whole, on all n + 1 rows. Inside a `TransformedTargetRegressor` with
+        a fixed `func`, the model is scored on that scale.
     conformity_score : {"auto", "absolute", "studentized"}, default="auto"
         As in `StableConformalRegressor`.
     method : {"auto", "rounded", "root", "grid", "interpolate"}, default="auto"
@@ -147,7 +149,9 @@ class FullConformalRegressor(ConformalRegressor):
         grid = _check_grid(self.grid, "rounded" if method == "auto" else method)
         if method == "auto":
             method = (
-                "proof" if family_of(model) and not needs_reserve(steps, X, y, True) else "rounded"
+                "proof"
+                if (family_of(model) or is_auto(model)) and not needs_reserve(steps, X, y, True)
+                else "rounded"
             )
         score = resolve_score(model, self.conformity_score)
         options = {"method": method, "grid": grid, "tol": self.tol, "score": score}

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Refitter', 'Refitted', 'RefittedSets', 'RoundedIntervals', 'SearchedIntervals']
 
-# %% ../../nbs/estimators/refitting.ipynb #3e4a03b8
+# %% ../../nbs/estimators/refitting.ipynb #f7cdc419
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -17,6 +17,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from .scores import predict_range, probabilities
+from ..families.auto.model import auto_residuals
 from ..numerics.allowances import DOT_ERROR, FAR
 from ..numerics.blocks import pulse
 from ..numerics.rounded_labels import label_cells, round_labels
@@ -30,7 +31,7 @@ from ..tables.rows import Table, as_table, copy_rows, stack_rows, take_rows
 from ..wrappers.dispatch import family_of, fit_optimum, refit
 from ..wrappers.procedure import Steps
 
-# %% ../../nbs/estimators/refitting.ipynb #9c0bde72
+# %% ../../nbs/estimators/refitting.ipynb #935f1a68
 class Refitter(NamedTuple):
     """Transformers and a model that are fitted afresh each time."""
 
@@ -69,8 +70,9 @@ class Refitter(NamedTuple):
             predictions = np.array([low] if low is high else [low, high])
             return FixedFit(y - predictions[:, places], y[-1], error)
         family: Any = family_of(self.model)
-        features = as_matrix(self._head(rows, y[order])[1])
-        residuals, shares = (at[places] for at in family.residuals(self.model, features, y[order]))
+        features = self._head(rows, y[order])[1]
+        solve, read = (family.residuals, as_matrix) if family else (auto_residuals, as_table)
+        residuals, shares = (at[places] for at in solve(self.model, read(features), y[order]))
         error[shares == 0] = FAR * (1 + np.abs(y).max())
         return FixedFit(residuals[None], y[-1], error, np.sqrt(np.where(shares > 0, shares, 1.0)))
 

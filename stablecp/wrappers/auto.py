@@ -84,9 +84,11 @@ def target_forward(model: Any, y: np.ndarray) -> np.ndarray:
     transform = (model.settings or {}).get("transform")
     return Power(*transform).forward(y) if transform else y
 
-# %% ../../nbs/wrappers/auto.ipynb #6a32dca5
+# %% ../../nbs/wrappers/auto.ipynb #aa105060
 class _Solved(Wrapper):
     """A fitted default model and its certificate, both of which take the table as numbers."""
+
+    model: Any
 
     def __init__(self, model: Any, certificate: Any) -> None:
         super().__init__(certificate)
@@ -104,10 +106,12 @@ class _SolvedClasses(_Solved):
 class _Reading(Wrapper):
     """A procedure for the user's table, from one that takes it as numbers."""
 
+    model: Any
+
     def features(self, X: Table) -> Any:
         return read_table(X, self.model.settings_["kinds"])
 
-# %% ../../nbs/wrappers/auto.ipynb #43ec5a63
+# %% ../../nbs/wrappers/auto.ipynb #23f1d9e4
 def certify_settings(model: Any, X: Any, y: np.ndarray, settings: Settings) -> Procedure:
     """Fit a copy of a `model` that has read its table as the matrix `X`, with fixed `settings`."""
     model = copy(model)
@@ -135,7 +139,7 @@ def certify_auto(model: Any, X: Table, y: np.ndarray) -> Procedure:
     if past_limit(model, len(y)) and not model.needs_outside_rows:
         raise ValueError(
             f"{type(model).__name__} refits on at most {MOST_KERNEL_ROWS:,} rows; got {len(y):,}. "
-            'With more, it needs reserved rows: leave reserve at "auto".'
+            'With more, it needs reserved rows: use a stable estimator with reserve="auto".'
         )
     model = clone(model)
     matrix, kinds, y = model._read_training(X, y)
