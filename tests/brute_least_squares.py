@@ -29,8 +29,26 @@ def with_labels(y, z):
     return np.vstack([np.repeat(y[:, None], len(z), axis=1), z])
 
 
+def weigher(studentized, side, weights, noise):
+    """Give a `score` for the functions below that weighs rows. `noise` ends with the new row's.
+
+    It compares signed squares and never divides, so it is exact on fractions and 0/0 ties.
+    """
+
+    def mass(residuals, shares):
+        signed = {"both": abs(residuals), "upper": residuals, "lower": -residuals}[side]
+        squares = signed * abs(signed)
+        scales = np.array([*map(Fraction, noise)]) if shares.dtype == object else noise
+        divisors = scales**2 * (shares if studentized else 1)
+        return weights @ (squares[:-1] * divisors[-1] >= np.outer(divisors[:-1], squares[-1]))
+
+    return mass
+
+
 def counts(matrix, y, z, score):
     """Count the training rows that score at least as high as the new row, at each label."""
+    if callable(score):
+        return score(matrix @ with_labels(y, z), np.diag(matrix))
     scores = np.abs(matrix @ with_labels(y, z))
     if score == "studentized":
         scores /= np.sqrt(np.diag(matrix))[:, None]
@@ -63,11 +81,13 @@ def exact_counter(X, y, alpha, intercept, score):
             basis.append((column, weights * column / size))
             matrix -= np.outer(column[:n], column[:n] / size)
     level, slope = matrix[:, :-1] @ exact(y), matrix[:, -1]
-    slack = np.diag(matrix) if score == "studentized" else np.ones(n, dtype=object)
+    shares = np.diag(matrix) if score == "studentized" else np.ones(n, dtype=object)
 
     def count(z):
+        if callable(score):
+            return score((level + slope * Fraction(z))[:, None], np.diag(matrix))[0]
         squares = (level + slope * Fraction(z)) ** 2
-        return np.count_nonzero(squares[:-1] * slack[-1] >= squares[-1] * slack[:-1])
+        return np.count_nonzero(squares[:-1] * shares[-1] >= squares[-1] * shares[:-1])
 
     return lambda labels: np.array([count(z) for z in labels])
 
@@ -76,7 +96,7 @@ def tuned_counter(matrices, criterion, y, score):
     """Give the count as a function of the labels, choosing the matrix anew for each."""
 
     def count(z):
-        chosen, found = criterion(with_labels(y, z)).argmin(axis=0), np.empty(len(z), dtype=int)
+        chosen, found = criterion(with_labels(y, z)).argmin(axis=0), np.empty(len(z))
         for index in np.unique(chosen):
             found[chosen == index] = counts(matrices[index], y, z[chosen == index], score)
         return found

@@ -3,7 +3,7 @@ import pickle
 import brute_least_squares as brute
 import numpy as np
 import pytest
-from least_squares_checks import Marginal
+from least_squares_checks import Marginal, hard_problem
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.metrics.pairwise import pairwise_kernels
@@ -89,29 +89,6 @@ def test_rays_gaps_and_windows():
                 assert (brute.counts(matrix, y, part + [1e-7, -1e-7], "absolute") >= 3).all()
             seen.add((gap, bool(np.isinf(hull).any()), not len(members)))
     assert {(True, False, False), (True, True, False), (False, False, True)} <= seen
-
-
-def hard_problem(kind, rng):
-    """Give small integers and their multiples, so that collinearity and ties are exact."""
-    n, p = rng.integers(3, 13), 14 if kind == "wide" else 4
-    X, y = rng.integers(-3, 4, size=(n + 3, p)).astype(float), rng.integers(-3, 4, size=n) * 1.0
-    if kind == "one-hot":
-        X = np.eye(7)[rng.integers(7, size=n + 3)]
-    elif kind == "collinear":
-        X[:-1, 2], X[:-2, 3] = X[:-1, 0] - X[:-1, 1], 0.1
-    elif kind == "scaled":
-        X *= 2.0 ** np.array([-27, 0, 13, 27])
-    elif kind == "shifted":
-        X[:, 2] = X[:, 0] + X[:, 1]
-        X, y = X + 1e6, y + 1e8
-    elif kind == "constant":
-        y[:] = 0.1
-    elif kind == "noiseless":
-        y = X[:n] @ [1.0, 2, 0, -1]
-    elif kind == "outlier":
-        X[0, 0], X[-1, 0] = 1e6, 3e5
-    X[1], y[1], X[n] = X[2], y[2], X[0]
-    return X[:n], y, X[n:]
 
 
 KINDS = ["one-hot", "collinear", "scaled", "shifted", "constant", "noiseless", "outlier", "wide"]

@@ -68,11 +68,16 @@ def distance_ranges(
     apart, rays = smoother.locating_error + rivals.distance * np.sqrt(leverage), least <= margin
     return np.where(rays, floor, low) - apart, np.where(rays, np.inf, high) + apart
 
-# %% ../../nbs/ranking/leverage.ipynb #54dba02d
+# %% ../../nbs/ranking/leverage.ipynb #2064df7b
 class LeverageTable:
-    """A screen for `smoother`. If it is tuned, `rivals(rank)` must hold up to `TOP_LEVERAGE`."""
+    """A screen for `smoother`.
 
-    def __init__(self, smoother: Locating, rivals: Callable[[Rank], Rivals] | None = None) -> None:
+    For a tuned model, `rivals(rank, radius)` bounds the fits that are chosen within `radius` of the
+    prediction, for leverages up to `TOP_LEVERAGE`. Given None, it picks a radius beyond which no
+    label in a sought direction is kept.
+    """
+
+    def __init__(self, smoother: Locating, rivals: Callable[..., Rivals] | None = None) -> None:
         self.smoother, self.rivals = smoother, rivals
         self._typical = 1 - float(smoother.residual_share.mean())
         self._first = int(rung(min(0.5 / len(smoother.residuals), TOP_LEVERAGE / 2)))
@@ -81,8 +86,11 @@ class LeverageTable:
     def _ends(self, rank: Rank) -> np.ndarray:
         """Give the inner and outer distances for R ranks and each rung, shape (2, R, rungs + 1)."""
         smoother, score = self.smoother, rank.score
-        rivals = Rivals() if self.rivals is None else self.rivals(rank.highest())
+        rivals = Rivals() if self.rivals is None else self.rivals(rank.highest(), None)
         band = find_band(*distance_ranges(smoother, score, rivals, TOP_LEVERAGE), rank)
+        radius = SAFETY * max(abs(band.floor), abs(band.ceiling))
+        if self.rivals is not None and radius < rivals.radius:  # no end is further, so look again
+            rivals = self.rivals(rank.highest(), radius)
         tops = 2.0 ** (np.arange(self._first, rung(TOP_LEVERAGE)) - 1022)
         ranges = np.array(distance_ranges(smoother, score, rivals, tops[:, None], band.rows))
         if band.weights is None:

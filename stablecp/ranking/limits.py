@@ -5,12 +5,12 @@
 # %% auto #0
 __all__ = ['SMALL_SHARE', 'TINY_SHARE', 'LOST_SHARE', 'MAX_ERROR', 'Errors', 'Smoother', 'Embedded', 'quotient_range', 'Limits']
 
-# %% ../../nbs/ranking/limits.ipynb #22c2b3d5
+# %% ../../nbs/ranking/limits.ipynb #d438f4e6
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from ..numerics.allowances import DOT_ERROR, FAR, FEW_ULPS, TINY
+from ..numerics.allowances import DOT_ERROR, FAR, FEW_ULPS, SOLVER_MARGIN, TINY
 from .questions import Score
 
 # %% ../../nbs/ranking/limits.ipynb #879f335d
@@ -71,7 +71,7 @@ def quotient_range(
     with np.errstate(over="ignore"):
         return low / np.where(low > 0, most, least), high / np.where(high > 0, least, most)
 
-# %% ../../nbs/ranking/limits.ipynb #f47db0f1
+# %% ../../nbs/ranking/limits.ipynb #89489c30
 SMALL_SHARE = 1e-4  # below this, subtracting to get a closing rate loses too many digits
 TINY_SHARE = 1e-6  # times the largest share: below it, a residual's own error is looked at
 LOST_SHARE = 1e-11  # times the largest share: below it, a residual can be all rounding
@@ -103,6 +103,10 @@ class Limits:
         self._least_share, self._most_share = share.min(), share.max()
         self.tied = self.lost = np.zeros(len(sizes), dtype=bool)
         self._error, self._gain = 0.0, 1.0
+        # A fit that all but interpolates has residuals, and errors in them, as small as its shares.
+        self._residual_error = smoother.errors.fitted * np.sqrt(self._most_share)
+        if not self.both:  # an end can come from a residual near 0, which a relative margin misses
+            self._residual_error += SOLVER_MARGIN * sizes.mean()
         if score.studentized:
             self._mark_extremes(sizes, inner)
         self._typical_noise = 1.0 if score.noise is None else float(np.median(score.noise))
@@ -129,17 +133,17 @@ class Limits:
         leverage[free] = 0.0
         root, reach = np.sqrt(1 + leverage), np.sqrt(leverage + errors.relative)
         absolute = FEW_ULPS * np.abs(prediction) + errors.prediction * np.minimum(reach, 1.0)
-        # A fit that all but interpolates has residuals, and errors in them, as small as its shares.
-        absolute += errors.fitted * (1 + np.sqrt(self._most_share) * root)
+        stretch = root if self.score.studentized else 1 + leverage
+        absolute += errors.fitted + self._residual_error * stretch
         relative = errors.pull * reach + 8 * DOT_ERROR
         scaled = np.empty((len(coords), 1 + coords.shape[1]))
         if self.score.studentized:
             scaled[:, 0] = shrink = 1 / root
             np.multiply(coords, shrink[:, None], out=scaled[:, 1:])
-            reach, stretch = reach * shrink, root
+            reach = reach * shrink
             relative *= np.maximum(self._gain * shrink, 1.0)
         else:
-            scaled[:, 0], scaled[:, 1:], stretch = 1.0, coords, 1 + leverage
+            scaled[:, 0], scaled[:, 1:] = 1.0, coords
         relative = errors.relative + np.minimum(relative + self._error, MAX_ERROR)
         if noise is not None:
             reach, stretch = reach * np.maximum(noise / self._typical_noise, 1.0), stretch * noise

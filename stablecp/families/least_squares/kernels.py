@@ -6,7 +6,7 @@
 __all__ = ['MAX_KERNEL_ROWS', 'DEFINITE_KERNELS', 'MAX_KERNEL_ERROR', 'too_many_rows', 'kernel_objection', 'KernelOptimum',
            'KernelSmoother']
 
-# %% ../../../nbs/families/least_squares/kernels.ipynb #8c43a8c0
+# %% ../../../nbs/families/least_squares/kernels.ipynb #513904bc
 from copy import copy
 from numbers import Real
 from typing import Any
@@ -34,7 +34,8 @@ def too_many_rows(model: Any, n: int, limit: int) -> str | None:
         return None
     return (
         f"{type(model).__name__} takes at most {limit:,} training rows here, as its work grows "
-        f"with their cube; got {n:,}. Use make_pipeline(StandardScaler(), Nystroem(), TunedRidge())."
+        f"with their cube; got {n:,}. "
+        "Use make_pipeline(StandardScaler(), Nystroem(), TunedRidge())."
     )
 
 

@@ -70,7 +70,7 @@ class RidgePath:
         coef, constant = self.spectrum.coefficients(self.slopes(np.array([alpha]))[0])
         return coef, float(self.offset + constant)
 
-# %% ../../../nbs/families/least_squares/smoothers.ipynb #51c4d495
+# %% ../../../nbs/families/least_squares/smoothers.ipynb #5b5a3bc5
 MAX_RELATIVE_ERROR = 1e-3  # the estimate of a direction's error says nothing beyond this
 MAX_OFF_CENTRE = 1e3  # columns whose means are within this many spreads may be centred late
 
@@ -137,9 +137,11 @@ class PathSmoother:
             prediction, _, leverage = self.embed(projected)
             return prediction, np.where(projected.outside > 0, np.inf, leverage)
         (matrix, constants), (prediction, leverage) = self._one_product, np.empty((2, len(X)))
-        for start in range(0, len(X), size := block_size(len(matrix))):
+        size = block_size(2 * len(matrix))
+        buffer = np.empty((len(matrix), min(size, len(X))))
+        for start in range(0, len(X), size):
             part = slice(start, start + size)
-            product = matrix @ X[part].T
+            product = np.matmul(matrix, X[part].T, out=buffer[:, : len(X) - start])
             product += constants
             np.add(product[0], self.path.offset, out=prediction[part])
             np.add(squared_norms(product[1:].T), self.path.base, out=leverage[part])

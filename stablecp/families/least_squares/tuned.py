@@ -31,7 +31,7 @@ def check_grid(values: ArrayLike | None, default: np.ndarray, name: str) -> np.n
         raise ValueError(f"{name} must be None or a list of positive numbers; got {values!r}.")
     return grid.astype(np.float64)
 
-# %% ../../../nbs/families/least_squares/tuned.ipynb #ee79da6f
+# %% ../../../nbs/families/least_squares/tuned.ipynb #793e6cbf
 RIDGE_ALPHAS = 10 ** (np.arange(-32, 49) / 4)
 
 
@@ -62,13 +62,13 @@ class TunedRidge(LinearModel):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Choose the penalty and fit."""
-        self.solve(X, y)
+        self.solve(*self._validate_fit(X, y))
         return self
 
-    def solve(self, X: ArrayLike, y: ArrayLike) -> Tuning:
-        """Fit, and give the decomposition, which the model does not keep."""
+    def solve(self, X: np.ndarray, y: np.ndarray) -> Tuning:
+        """Fit checked arrays, and give the decomposition, which the model does not keep."""
         self.alphas_ = check_grid(self.alphas, RIDGE_ALPHAS, "alphas")
-        X, y = self._validate_fit(X, y)
+        self.n_features_in_ = X.shape[1]
         tuning = tune([LinearSpectrum(X, fit_intercept=True)], y, self.alphas_)
         self.alpha_, self.coef_, self.intercept_ = tuning.alpha, tuning.coef, tuning.intercept
         return tuning
@@ -93,7 +93,7 @@ def rbf_inputs(X_fit: np.ndarray, gammas: np.ndarray, X: np.ndarray) -> list[Any
     distances = cdist(X, X_fit, "sqeuclidean")
     return [partial(rbf, distances, gamma) for gamma in gammas]
 
-# %% ../../../nbs/families/least_squares/tuned.ipynb #e3c73aba
+# %% ../../../nbs/families/least_squares/tuned.ipynb #9d60c06b
 class TunedKernelRidge(LinearModel):
     """RBF kernel ridge regression with the penalty and width of highest marginal likelihood.
 
@@ -125,15 +125,15 @@ class TunedKernelRidge(LinearModel):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Choose the penalty and the width, and fit."""
-        self.solve(X, y)
+        self.solve(*self._validate_fit(X, y))
         return self
 
-    def solve(self, X: ArrayLike, y: ArrayLike) -> Tuning:
-        """Fit, and give the decompositions, which the model does not keep."""
+    def solve(self, X: np.ndarray, y: np.ndarray) -> Tuning:
+        """Fit checked arrays, and give the decompositions, which the model does not keep."""
         self.alphas_ = check_grid(self.alphas, KERNEL_ALPHAS, "alphas")
         if self.alphas_.min() < LEAST_KERNEL_ALPHA:
             raise ValueError("alphas below 1e-10 are lost in the kernel's rounding. Raise them.")
-        X, y = self._validate_fit(X, y)
+        self.n_features_in_ = X.shape[1]
         if message := too_many_rows(self, len(X), MAX_TUNED_KERNEL_ROWS):
             raise ValueError(message)
         self.gammas_ = check_grid(self.gammas, KERNEL_GAMMAS / X.shape[1], "gammas")

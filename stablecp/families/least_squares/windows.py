@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['over_positive', 'GridFits', 'PenaltyGrid', 'rough_reach', 'sharp_reach']
 
-# %% ../../../nbs/families/least_squares/windows.ipynb #3817996f
-from functools import cached_property
+# %% ../../../nbs/families/least_squares/windows.ipynb #5e6e1cd8
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +24,7 @@ def over_positive(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
     out = np.full(np.broadcast(top, bottom).shape, np.inf)
     return np.divide(top, bottom, out=out, where=bottom > 0)
 
-# %% ../../../nbs/families/least_squares/windows.ipynb #d448e92a
+# %% ../../../nbs/families/least_squares/windows.ipynb #bca558b4
 class GridFits(NamedTuple):
     """New rows under C penalties. Predictions omit the labels' mean."""
 
@@ -37,7 +37,7 @@ class GridFits(NamedTuple):
 class PenaltyGrid:
     """Some penalties of a `RidgePath`, with the `keys` that name them.
 
-    `minimum` is the likelihood's S, and `weight` is exp(L / n), its factor on n + 1 rows.
+    `minimum` is the likelihood's S, `weight` is exp(L / n), and `floor` is their product.
     """
 
     def __init__(self, path: RidgePath, alphas: np.ndarray, keys: np.ndarray) -> None:
@@ -45,11 +45,16 @@ class PenaltyGrid:
         self.inverses, self.slopes = path.inverses(alphas), path.slopes(alphas)
         self.minimum, log_determinant = evidence(path, alphas)
         self.weight = np.exp(log_determinant / path.n)
+        self.floor = self.weight * self.minimum
         self._summaries = Memo(self._summarise)
 
     def subset(self, keep: np.ndarray) -> "PenaltyGrid":
         """Give the grid of the penalties that `keep` selects."""
-        return PenaltyGrid(self.path, self.alphas[keep], self.keys[keep])
+        part = copy(self)
+        for name in "alphas", "keys", "inverses", "slopes", "minimum", "weight", "floor":
+            setattr(part, name, getattr(self, name)[keep])
+        part._summaries = Memo(part._summarise)
+        return part
 
     def fits(self, new: Projected) -> GridFits:
         """Evaluate new rows under each penalty."""
@@ -59,14 +64,10 @@ class PenaltyGrid:
             leverage = np.maximum(leverage + new.outside / self.alphas[:, None], 0.0)
         return GridFits(self.slopes @ new.coords.T, leverage, new.coords, squares)
 
-    @cached_property
-    def _residuals(self) -> tuple[np.ndarray, np.ndarray]:
-        residuals, shares = self.path.residuals(self.alphas)
-        return np.abs(residuals), shares
-
     def _summarise(self, rank: Rank) -> np.ndarray:
         """Give the numbers that the windows take from the training rows, shape (2 or 3, C, 1)."""
-        (sizes, shares), score, pick = self._residuals, rank.score, rank.calibration.pick
+        residuals, shares = self.path.residuals(self.alphas)
+        sizes, score, pick = np.abs(residuals), rank.score, rank.calibration.pick
         if score.studentized and score.noise is None:
             left_out = over_positive(sizes, shares)
             anywhere = left_out * (1 + np.sqrt(np.maximum(1 - shares, 0)))
