@@ -59,11 +59,25 @@ def fitted_values(X, y, alpha, low, high, intercept):
     return centre + unit * (fit + (middle_intercept(y - fit, low, high) if intercept else 0.0))
 
 
-def refit_scores(X, y, x, z, alpha, delta, quantiles=None, fit_intercept=True):
-    """The n + 1 scores after refitting with (x, z); the new row's is last."""
+def auto_alpha(X):
+    ranges = sorted(np.ptp(column) for column in X.T if np.ptp(column))
+    if not (p := len(ranges)):
+        return 1.0
+    root = ranges[min(p * p // len(X), p // 2)] * math.sqrt(p) / 16
+    return 4.0 ** min(max(math.floor(math.log2(root) + 0.5), -32), 64)
+
+
+def refit_residuals(X, y, x, z, alpha, delta, quantiles=None, fit_intercept=True):
+    """Each fit's n + 1 residuals after refitting with (x, z); the new row's is last."""
     X, y = np.vstack([X, x]), np.append(y, z)
+    alpha = auto_alpha(X) if alpha == "auto" else alpha
     if delta == "auto":
         delta = auto_delta(y, 0.25 if quantiles else 0.5)
     knots = [(-delta * (1 - q), delta * q) for q in quantiles] if quantiles else [(-delta, delta)]
-    fits = np.array([fitted_values(X, y, alpha, *pair, fit_intercept) for pair in knots])
-    return np.maximum(fits.min(axis=0) - y, y - fits.max(axis=0))
+    return y - np.array([fitted_values(X, y, alpha, *pair, fit_intercept) for pair in knots])
+
+
+def refit_scores(*data, **settings):
+    """The n + 1 two-sided scores."""
+    residuals = refit_residuals(*data, **settings)
+    return np.maximum(residuals.min(axis=0), -residuals.max(axis=0))

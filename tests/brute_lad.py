@@ -22,8 +22,12 @@ def fit(X, y, alpha, fit_intercept):
     return coef, np.median(y - X @ coef) * fit_intercept
 
 
-def scores(X, y, x, z, alpha, fit_intercept):
-    """Give the n + 1 scores after a refit with the row (x, z), the new row's last."""
+def residuals(X, y, x, z, alpha, fit_intercept):
+    """Give the n + 1 residuals after a refit with the row (x, z), the new row's last."""
     X, y = np.vstack([X, x]), np.append(y, z)
     coef, intercept = fit(X, y, alpha, fit_intercept)
-    return np.abs(y - X @ coef - intercept)
+    return y - X @ coef - intercept
+
+
+def scores(*arguments):
+    return np.abs(residuals(*arguments))

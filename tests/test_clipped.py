@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 from brute_clipped import fitted_values, refit_scores
 
-from stablecp.families.clipped.curvature import curvature_bound, global_bound
-from stablecp.families.clipped.thresholds import certify_clipped
 from stablecp.core.quantiles import conformal_rank
-from stablecp.families.clipped.model import HuberRidge, QuantileRidge
+from stablecp.families.clipped.certificate import ClippedCertificate
+from stablecp.families.clipped.curvature import curvature_bound, global_bound
+from stablecp.families.clipped.model import ClippedProblem, HuberRidge, QuantileRidge
+from stablecp.ranking.questions import Question
+from stablecp.wrappers.dispatch import certify
 
 SEEDS = range(int(os.environ.get("STABLECP_SEEDS", 24)))
 SETS = [
@@ -24,15 +26,21 @@ SETS = [
 ]
 
 
+def bracket(certificate, X, n, rank, tol):
+    return certificate.bracket(X, Question.marginal(n, [rank], tol=tol, refine=tol is not None))
+
+
 def check(model, X, y, x, level, tol=0.01):
     """Assert that the bracket and the counts for the new row `x` agree with refits."""
     rank = min(conformal_rank(len(y), level), len(y))
-    certificate = certify_clipped(model.fit(X, y), X, y, "absolute")
+    certificate = certify(model, X, y)
     (first, last), (low, high) = (
-        ends[0, :, 0] for ends in certificate.bracket(x[None], [rank], tol)
+        ends[0, :, 0] for ends in bracket(certificate, x[None], len(y), rank, tol)
     )
-    loose_inner, loose = (ends[0, :, 0] for ends in certificate.bracket(x[None], [rank], None))
-    centre, spread = model.predict(x[None])[0], np.ptp(y) or 1.0
+    loose_inner, loose = (
+        ends[0, :, 0] for ends in bracket(certificate, x[None], len(y), rank, None)
+    )
+    centre, spread = certificate.predict(x[None])[0], np.ptp(y) or 1.0
     noise = 2e-8 * spread + 1e-14 * np.abs(y).max()
 
     def leads(z):
@@ -68,7 +76,9 @@ def check(model, X, y, x, level, tol=0.01):
         *(
             count[0]
             for refine in (True, False)
-            for count in certificate.counts(x[None], labels, refine)
+            for count in certificate.masses(
+                x[None], labels, Question.marginal(len(y), refine=refine)
+            )
         ),
         strict=True,
     ):
@@ -159,7 +169,7 @@ def test_an_interquartile_range_at_or_near_zero(model, y):
 @pytest.mark.parametrize("scale", [1.0, 1e8])
 def test_one_row_ties_with_the_new_one_at_every_label(model, scale):
     X, y = np.random.default_rng(0).normal(size=(6, 3)), np.array([-1.15 * scale])
-    outer = certify_clipped(model.fit(X[:1], y), X[:1], y, "").bracket(X[1:], [1], 0.01).outer
+    outer = bracket(certify(model, X[:1], y), X[1:], 1, 1, 0.01).outer
     assert (outer[..., 0] == [-np.inf, np.inf]).all()
 
 
@@ -172,10 +182,10 @@ def attained(bound, fit, X, y, x, intercept):
     new = basis.embed(x[None])
     moved, own = refit[:-1] - (y - fit.residuals), refit[-1] - fit.centre - new[0][0] @ fit.beta
     box = bound.enclose(*new)
-    doubt = loss.high * box.scale * bound.spread + box.offset * bound.norms
+    errors = loss.high * box.scale * bound.spread + box.offset * bound.norms
     gains = loss.high * np.array([box.least_gain[0], box.most_gain[0]])
     return (
-        np.max(np.abs(moved - loss.high * basis.design @ box.direction[0]) / doubt),
+        np.max(np.abs(moved - loss.high * basis.design @ box.direction[0]) / errors),
         np.max(np.abs(moved) / (box.reach * bound.norms)),
         abs(own - gains.mean()) / (np.ptp(gains) / 2 + box.own_offset[0]),
     )
@@ -183,7 +193,7 @@ def attained(bound, fit, X, y, x, intercept):
 
 def test_the_global_bound_is_attained_with_no_inliers():
     X, y, x = np.ones((10, 1)), np.tile([-9.0, 9.0], 5), np.array([2.0])
-    fit = HuberRidge(delta=1.0, fit_intercept=False).fit(X, y).fits_[0]
+    fit = HuberRidge(delta=1.0, fit_intercept=False)._solve(X, y)[0]
     bound = global_bound(fit.basis, fit.loss, fit.residuals, fit.coef_error)
     assert attained(bound, fit, X, y, x, False) == pytest.approx([1, 1, 1], abs=1e-6)
 
@@ -193,7 +203,7 @@ def test_the_global_bound_with_an_intercept_is_nearly_attained():
     X = np.array([-1.0, *[1.0] * 20, *[-1.0] * 20])[:, None]
     y, x = np.array([0.0, *np.tile([-30.0, 30.0], 20)]), np.array([1.0])
     X, y = np.vstack([X, [[-1.0]] * 2, [[1.0]] * 2]), np.append(y, [0, 0, 30, -30])
-    fit = HuberRidge(delta=1.0, alpha=0.15).fit(X, y).fits_[0]
+    fit = HuberRidge(delta=1.0, alpha=0.15)._solve(X, y)[0]
     bound = global_bound(fit.basis, fit.loss, fit.residuals, fit.coef_error)
     assert all(0.85 < share <= 1 for share in attained(bound, fit, X, y, x, True))
 
@@ -203,7 +213,7 @@ def test_the_curvature_bound_is_nearly_attained(edge):
     # Rows just at the lower knot drop out, or stay out, so the Hessian is H_lo nearly all the way.
     X = np.ones((60, 1))
     y, x = np.array([0.0] * 20 + [-edge] * 20 + [9.0] * 20), np.array([1.0])
-    fit = HuberRidge(delta=1.0, fit_intercept=False).fit(X, y).fits_[0]
+    fit = HuberRidge(delta=1.0, fit_intercept=False)._solve(X, y)[0]
     bound = curvature_bound(fit, radius=0.25)
     assert bound.reach(*fit.basis.embed(x[None])) <= 0.25
     assert all(0.9 < share <= 1 + 1e-9 for share in attained(bound, fit, X, y, x, False))
@@ -214,25 +224,22 @@ def test_one_fit_is_within_a_percent_for_the_median_row(load, name):
     X, y = (part.to_numpy(float) for part in load(name))
     X, y, X_new = X[40:], y[40:], X[:40]
     delta = np.std(y - HuberRidge(delta=np.inf).fit(X, y).predict(X))
-    certificate = certify_clipped(HuberRidge(delta=delta).fit(X, y), X, y, "absolute")
-    inner, outer = certificate.bracket(X_new, [conformal_rank(len(y), 0.9)], None)
+    certificate = certify(HuberRidge(delta=delta), X, y)
+    inner, outer = bracket(certificate, X_new, len(y), conformal_rank(len(y), 0.9), None)
     assert np.median(np.diff(outer, axis=1) / np.diff(inner, axis=1)) < 1.01
 
 
 def test_a_sloppy_fit_widens_the_one_fit_bracket_and_the_path():
-    from stablecp.families.clipped.certificate import ClippedCertificate
-    from stablecp.families.clipped.model import ClippedProblem
-
     rng = np.random.default_rng(0)
     X, X_new = rng.normal(size=(200, 3)), rng.normal(size=(20, 3))
     y = X[:, 0] + rng.normal(size=200)
-    fit = HuberRidge(delta=1.0).fit(X, y).fits_[0]
+    fit = HuberRidge(delta=1.0)._solve(X, y)[0]
     problem, beta = ClippedProblem(fit.basis, y - fit.centre, fit.loss), fit.beta + 0.05
     sloppy = fit._replace(
         beta=beta, residuals=problem.residuals(beta), gradient=problem.gradient(beta)
     )
-    exact = ClippedCertificate([fit]).bracket(X_new, [181], 0.0).outer
+    exact = bracket(ClippedCertificate([fit]), X_new, 200, 181, 0.0).outer
     for tol in (None, 0.0):
-        inner, outer = ClippedCertificate([sloppy]).bracket(X_new, [181], tol)
+        inner, outer = bracket(ClippedCertificate([sloppy]), X_new, 200, 181, tol)
         assert (outer[:, 0] <= exact[:, 0]).all() and (exact[:, 1] <= outer[:, 1]).all()
         assert (exact[:, 0] <= inner[:, 0]).all() and (inner[:, 1] <= exact[:, 1]).all()

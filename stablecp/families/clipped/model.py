@@ -4,21 +4,22 @@
 
 # %% auto #0
 __all__ = ['EXPONENTS', 'curvature_of', 'ClippedProblem', 'ClippedFit', 'fit_clipped', 'knot_tie', 'quartile_ranks',
-           'power_of_two', 'ClippedRidge', 'HuberRidge', 'QuantileRidge']
+           'power_of_two', 'auto_penalty', 'ClippedRidge', 'HuberRidge', 'QuantileRidge']
 
-# %% ../../../nbs/families/clipped/model.ipynb #47fcd92d
+# %% ../../../nbs/families/clipped/model.ipynb #6f00eb90
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..base import LinearModel, check_positive
 from .losses import ClippedLoss, headroom
+from ...numerics.allowances import DOT_ERROR, SOLVER_MARGIN
 from ...numerics.solvers import newton
 from ...numerics.spectral import LinearSpectrum, Whitened
 
-# %% ../../../nbs/families/clipped/model.ipynb #7dd949ac
+# %% ../../../nbs/families/clipped/model.ipynb #f6203912
 def curvature_of(basis: Whitened, inliers: np.ndarray) -> np.ndarray:
     """Give the Hessian when the rows flagged by `inliers` lie between the knots."""
     rows = basis.design.compress(inliers, axis=0)
@@ -26,7 +27,7 @@ def curvature_of(basis: Whitened, inliers: np.ndarray) -> np.ndarray:
 
 
 class ClippedProblem(NamedTuple):
-    """The objective F, for the Newton solver."""
+    """The objective L, for the Newton solver."""
 
     basis: Whitened
     y: np.ndarray
@@ -48,7 +49,7 @@ class ClippedProblem(NamedTuple):
             weighted @ (beta + t * step) - self.loss.pull(residuals - t * moves) @ moves
         )
 
-
+# %% ../../../nbs/families/clipped/model.ipynb #2e54be44
 class ClippedFit(NamedTuple):
     """A fit under one loss. It predicts `centre + rows @ beta`.
 
@@ -75,7 +76,7 @@ class ClippedFit(NamedTuple):
 
 
 def fit_clipped(basis: Whitened, y: np.ndarray, loss: ClippedLoss) -> ClippedFit:
-    """Minimise F. An intercept that is not unique is the midpoint of its interval."""
+    """Minimise L. An intercept that is not unique is the midpoint of its interval."""
     design, intercept = basis.design, basis.spectrum.fit_intercept
     centre = float(np.median(y)) if intercept else 0.0
     problem = ClippedProblem(basis, y - centre, loss)
@@ -87,7 +88,7 @@ def fit_clipped(basis: Whitened, y: np.ndarray, loss: ClippedLoss) -> ClippedFit
     beta = newton(problem, start, float(np.linalg.norm(pulls))).beta
     residuals = problem.residuals(beta)
     largest_pull = np.abs(pulls).max() or min(loss.strongest, 1.0)
-    rounding = 2e-14 * float(np.abs(problem.y - residuals).max() + largest_pull)
+    rounding = 1.5 * DOT_ERROR * float(np.abs(problem.y - residuals).max() + largest_pull)
     if intercept and loss.depth(residuals).max() < (tie := knot_tie(loss, rounding)):
         room = headroom(residuals, loss, tie) - headroom(-residuals, loss.facing(-1), tie)
         beta[0] += np.nan_to_num(room, posinf=0.0, neginf=0.0) / 2 / design[0, 0]
@@ -97,9 +98,9 @@ def fit_clipped(basis: Whitened, y: np.ndarray, loss: ClippedLoss) -> ClippedFit
 
 def knot_tie(loss: ClippedLoss, rounding: float) -> float:
     """Give the distance within which a last inlier counts as being on its knot."""
-    return 1e-8 * min(loss.high, -loss.low) + rounding
+    return 10 * SOLVER_MARGIN * min(loss.high, -loss.low) + rounding
 
-# %% ../../../nbs/families/clipped/model.ipynb #8fab9815
+# %% ../../../nbs/families/clipped/model.ipynb #258dcb9b
 EXPONENTS = (-32, 64)
 
 
@@ -114,11 +115,19 @@ def power_of_two(spread: np.ndarray) -> np.ndarray:
     exponent = np.floor(np.log2(np.where(spread > 0, spread, 1.0)) + 0.5)
     return 2.0 ** np.clip(exponent, *EXPONENTS)
 
-# %% ../../../nbs/families/clipped/model.ipynb #45b0cfbe
+
+def auto_penalty(ranges: np.ndarray, n: int) -> np.ndarray:
+    """Give the penalty for `n` rows whose columns have these `ranges`, shape (..., p)."""
+    varying = np.count_nonzero(ranges, axis=-1, keepdims=True)
+    place = np.minimum(varying**2 // n, varying // 2) - np.maximum(varying, 1)
+    spread = np.take_along_axis(np.sort(ranges), place, axis=-1) * np.sqrt(varying)
+    return power_of_two(spread[..., 0] / 16) ** 2
+
+# %% ../../../nbs/families/clipped/model.ipynb #57686246
 class ClippedRidge(LinearModel):
     """A linear model with one fit for each of its `losses`."""
 
-    alpha: float
+    alpha: Any
     delta: float | str
     fit_intercept: bool
     delta_fraction: float
@@ -127,25 +136,40 @@ class ClippedRidge(LinearModel):
         """Give the loss of each fit."""
         raise NotImplementedError
 
-    def _fit_losses(self, X: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-        """Fit, and give the slopes, with shape (J, p), and the intercepts."""
+    def _penalty(self, X: np.ndarray) -> float:
         check_positive(self.alpha, "alpha")
-        if self.delta not in ("auto", np.inf):
-            check_positive(self.delta, 'delta, unless "auto",')
-        X, y = self._validate_fit(X, y)
+        return float(self.alpha)
+
+    def _keep(self, coef: np.ndarray, intercept: np.ndarray) -> None:
+        """Record the J fits' slopes, shape (J, p), and intercepts."""
+        self.coef_, self.intercept_ = coef.mean(axis=0), intercept.mean()
+
+    def _threshold(self, y: np.ndarray) -> float:
         if self.delta == "auto":
             lower, upper = np.sort(y)[np.subtract(quartile_ranks(len(y)), 1)]
-            self.delta_ = float(power_of_two(self.delta_fraction * (upper - lower)))
-        else:
-            self.delta_ = float(self.delta)
-        losses = self.losses(self.delta_)
-        basis = Whitened(LinearSpectrum(X, self.fit_intercept), self.alpha)
-        self.fits_ = [fit_clipped(basis, y, loss) for loss in losses]
-        self.coef_error_ = max(fit.coef_error for fit in self.fits_)
-        coef, intercept = basis.coefficients(np.column_stack([fit.beta for fit in self.fits_]))
-        return coef.T, intercept + self.fits_[0].centre
+            return float(power_of_two(self.delta_fraction * (upper - lower)))
+        if self.delta != np.inf:
+            check_positive(self.delta, 'delta, unless "auto",')
+        return float(self.delta)
 
-# %% ../../../nbs/families/clipped/model.ipynb #3095eb8b
+    def _solve(self, X: ArrayLike, y: ArrayLike) -> list[ClippedFit]:
+        """Fit, and give the fits in whitened coordinates, which the model does not keep."""
+        X, y = self._validate_fit(X, y)
+        self.alpha_, self.delta_ = self._penalty(X), self._threshold(y)
+        losses = self.losses(self.delta_)
+        basis = Whitened(LinearSpectrum(X, self.fit_intercept), self.alpha_)
+        fits = [fit_clipped(basis, y, loss) for loss in losses]
+        self.coef_error_ = max(fit.coef_error for fit in fits)
+        coef, intercept = basis.coefficients(np.column_stack([fit.beta for fit in fits]))
+        self._keep(coef.T, intercept + fits[0].centre)
+        return fits
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Fit to `X`, of shape (n, p), and `y`, of shape (n,)."""
+        self._solve(X, y)
+        return self
+
+# %% ../../../nbs/families/clipped/model.ipynb #ae029493
 class HuberRidge(ClippedRidge):
     """Linear regression that minimises `sum(huber(r)) + alpha * |coef|^2`.
 
@@ -184,12 +208,7 @@ class HuberRidge(ClippedRidge):
         """Give the loss of the one fit."""
         return [ClippedLoss(-delta, delta)]
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Fit to `X`, of shape (n, p), and `y`, of shape (n,)."""
-        (self.coef_,), (self.intercept_,) = self._fit_losses(X, y)
-        return self
-
-# %% ../../../nbs/families/clipped/model.ipynb #4ef882c9
+# %% ../../../nbs/families/clipped/model.ipynb #79980467
 class QuantileRidge(ClippedRidge):
     """Two linear quantile regressions, whose band follows the noise.
 
@@ -198,8 +217,9 @@ class QuantileRidge(ClippedRidge):
 
     Parameters
     ----------
-    alpha : float, default=1.0
-        The penalty, which must be positive. The intercepts are not penalised.
+    alpha : float or "auto", default="auto"
+        The penalty, which must be positive. The intercepts are not penalised. "auto" follows the
+        number of columns and their ranges, so that their units hardly matter.
     quantiles : pair of float, default=(0.05, 0.95)
         The two quantiles, each strictly between 0 and 1.
     delta : float or "auto", default="auto"
@@ -212,6 +232,8 @@ class QuantileRidge(ClippedRidge):
         The slopes of each quantile. `coef_`, their mean, gives the midpoint that `predict` returns.
     quantile_intercept_ : ndarray of shape (2,)
         The intercept of each quantile, with mean `intercept_`.
+    alpha_ : float
+        The penalty used.
     delta_ : float
         The smoothing used.
     coef_error_ : float
@@ -223,7 +245,7 @@ class QuantileRidge(ClippedRidge):
 
     def __init__(
         self,
-        alpha: float = 1.0,
+        alpha: float | str = "auto",
         *,
         quantiles: Sequence[float] = (0.05, 0.95),
         delta: float | str = "auto",
@@ -239,12 +261,15 @@ class QuantileRidge(ClippedRidge):
             )
         return [ClippedLoss(-delta * (1 - q), delta * q) for q in map(float, self.quantiles)]
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Fit to `X`, of shape (n, p), and `y`, of shape (n,)."""
-        self.quantile_coef_, self.quantile_intercept_ = self._fit_losses(X, y)
-        self.coef_ = self.quantile_coef_.mean(axis=0)
-        self.intercept_ = self.quantile_intercept_.mean()
-        return self
+    def _penalty(self, X: np.ndarray) -> float:
+        if self.alpha == "auto":
+            return float(auto_penalty(np.ptp(X, axis=0), len(X)))
+        check_positive(self.alpha, 'alpha, unless "auto",')
+        return float(self.alpha)
+
+    def _keep(self, coef: np.ndarray, intercept: np.ndarray) -> None:
+        self.quantile_coef_, self.quantile_intercept_ = coef, intercept
+        super()._keep(coef, intercept)
 
     def predict_quantiles(self, X: ArrayLike) -> np.ndarray:
         """Give the smaller and the larger of the two fits at each row, with shape (m, 2)."""
