@@ -206,11 +206,12 @@ def test_coverage_does_not_guess_the_classes():
 def test_box_cox_works_where_the_refusal_sends_it(method):
     X, y, new = problem()
     model = TransformedTargetRegressor(Ridge(), transformer=PowerTransformer("box-cox"))
-    with pytest.raises(ValueError, match="FullConformalRegressor or SplitConformalRegressor"):
+    with pytest.raises(ValueError, match="auto.*SplitConformalRegressor or FullConformalRegressor"):
         cp.StableConformalRegressor(model, reserve=0).fit(X, np.exp(y))
     for other in (
         cp.FullConformalRegressor(model, method=method, grid=8),
         cp.SplitConformalRegressor(model),
+        cp.StableConformalRegressor(model),
     ):
         lower, upper = other.fit(X, np.exp(y)).predict_interval(new[:1])[0]
         assert lower < np.exp(new[0].sum()) < upper < np.inf
@@ -250,7 +251,9 @@ def test_groups_are_taken_where_the_refusal_sends_them():
 def test_an_infinite_interval_gives_its_cause_and_the_remedy_works(name):
     X, y, new = problem()
     X, new = np.column_stack([X, np.zeros(40)]), np.column_stack([new, [1, 0]])
-    with pytest.warns(UserWarning, match="1 of 2 intervals are infinite.*Ridge") as caught:
+    with pytest.warns(
+        UserWarning, match="1 of 2 intervals are infinite.*(Ridge|penalty)"
+    ) as caught:
         make(name, estimator=LinearRegression()).fit(X, y).predict_interval(new)
     assert caught[0].filename == __file__
     with warnings.catch_warnings(action="error"):

@@ -5,15 +5,15 @@
 # %% auto #0
 __all__ = ['GRIDS', 'FullConformalRegressor', 'FullConformalClassifier']
 
-# %% ../../nbs/estimators/full.ipynb #fd2bccd9
+# %% ../../nbs/estimators/full.ipynb #863dc7b3
 from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.frozen import FrozenEstimator
 
 from .answers import State
 from .base import ConformalClassifier, ConformalRegressor
+from .fitting import holds_frozen_model
 from stablecp.estimators.refitting import (
     RefittedSets,
     Refitter,
@@ -30,12 +30,12 @@ from ..wrappers.freezing import needs_reserve
 from ..wrappers.procedure import Parts, final_name, seeded, unwrap
 from ..wrappers.targets import on_target_scale, target_scale
 
-# %% ../../nbs/estimators/full.ipynb #dcec0ea5
+# %% ../../nbs/estimators/full.ipynb #b2463634
 GRIDS = {"rounded": 50, "root": 0, "grid": 100, "interpolate": 5}  # each method's default `grid`
 
 
 def _refittable(estimator: Any, kind: str) -> Any:
-    if isinstance(unwrap(estimator).model, FrozenEstimator):
+    if holds_frozen_model(estimator):
         raise ValueError(
             "Full conformal prediction refits the model, which a FrozenEstimator prevents. Pass "
             f"the model unfrozen, or use SplitConformal{kind} on rows that it has not seen."

@@ -76,7 +76,7 @@ class Unpickler(NumpyUnpickler):
             return super().find_class(module, name)
         return type(name, (Public if name in import_module("stablecp").__all__ else Record,), {})
 
-# %% ../../nbs/estimators/loading.ipynb #6bf33ebd
+# %% ../../nbs/estimators/loading.ipynb #69e0e8a0
 def _design(spectrum: Any) -> np.ndarray:
     rows = spectrum.left * spectrum.singular @ spectrum.right.T + spectrum.mean
     return rows if spectrum._units is None else rows / spectrum._units
@@ -110,7 +110,7 @@ def training_rows(found: Any, model: Any) -> tuple[Any, np.ndarray]:
     if found.kind == "LassoCertificate":
         design = _design(found._spectrum)
         X = design[:, len(found._ones) :] / found._scale + found._mean
-        y = found._centre + design @ found._start.beta + found._scores.residuals[0]
+        y = found._centre + design @ found._start.fields[0] + found._scores.residuals[0]
     elif found.basis is not None:  # Huber, quantile and LAD
         residuals = (found.scores or found._global).residuals[0]
         X = _design(found.basis.spectrum)

@@ -31,7 +31,7 @@ from ..tables.rows import Table, as_table, copy_rows, stack_rows, take_rows
 from ..wrappers.dispatch import family_of, fit_optimum, refit
 from ..wrappers.procedure import Steps
 
-# %% ../../nbs/estimators/refitting.ipynb #935f1a68
+# %% ../../nbs/estimators/refitting.ipynb #161e81d1
 class Refitter(NamedTuple):
     """Transformers and a model that are fitted afresh each time."""
 
@@ -39,7 +39,7 @@ class Refitter(NamedTuple):
     model: Any
     studentized: bool = False
 
-    def _head(self, X: Table, y: np.ndarray) -> tuple[Steps, Table]:
+    def head(self, X: Table, y: np.ndarray) -> tuple[Steps, Table]:
         """Fit the steps, and give them with the features that the model is to be fitted on."""
         if not self.steps:
             return [], copy_rows(X)
@@ -54,7 +54,7 @@ class Refitter(NamedTuple):
 
     def fit(self, X: Table, y: np.ndarray, last: Callable = refit, name: str = "_end") -> Any:
         """Fit the steps, and then the model by `last`, which is called `name` in a pipeline."""
-        head, features = self._head(X, y)
+        head, features = self.head(X, y)
         model = last(self.model, features, y)
         return Pipeline([*head, (name, model)]) if head else model
 
@@ -70,7 +70,7 @@ class Refitter(NamedTuple):
             predictions = np.array([low] if low is high else [low, high])
             return FixedFit(y - predictions[:, places], y[-1], error)
         family: Any = family_of(self.model)
-        features = self._head(rows, y[order])[1]
+        features = self.head(rows, y[order])[1]
         solve, read = (family.residuals, as_matrix) if family else (auto_residuals, as_table)
         residuals, shares = (at[places] for at in solve(self.model, read(features), y[order]))
         error[shares == 0] = FAR * (1 + np.abs(y).max())
@@ -161,7 +161,7 @@ class RoundedIntervals(Refitted):
             found[alike] = self._fit(rows, z[alike][0]).masses(z[alike], question)[1]
         return np.array([found, found])
 
-# %% ../../nbs/estimators/refitting.ipynb #e0871296
+# %% ../../nbs/estimators/refitting.ipynb #08f3abd6
 class SearchedIntervals(Refitted):
     """The procedure that tries the labels of a `grid`, and goes on by a search `method`."""
 
@@ -172,6 +172,14 @@ class SearchedIntervals(Refitted):
         family = family_of(self.refitter.model)
         self.may_have_rays = bool(family and family.residuals) and not self.refitter.studentized
 
+    def _centre(self, rows: Table) -> float:
+        """Predict the last row from the others' labels, but with steps that have seen it."""
+        model, last = self.model, slice(len(self.y), None)
+        if self.refitter.steps:
+            rows = self.refitter.head(rows, np.append(self.y, np.median(self.y)))[1]
+            model = fit_optimum(self.refitter.model, take_rows(rows, slice(len(self.y))), self.y)
+        return float(np.mean(predict_range(model, copy_rows(take_rows(rows, last)))))
+
     def _refit(self, rows: Table, label: float) -> np.ndarray:
         """Give the refit's residuals, error and divisors as the rows of one array."""
         fit = self.refitter.regression(rows, np.append(self.y, label))
@@ -179,8 +187,8 @@ class SearchedIntervals(Refitted):
 
     def row_bracket(self, x: Table, question: Question, window: np.ndarray | None) -> Bracket:
         """Give the last kept and the first rejected labels found at each end."""
-        centre = float(np.mean(predict_range(self.model, copy_rows(x))))
-        refit, read = partial(self._refit, stack_rows(self.X, x)), partial(_margins, question)
+        centre = self._centre(rows := stack_rows(self.X, x))
+        refit, read = partial(self._refit, rows), partial(_margins, question)
         search = LabelSearch(refit, read, centre, self.spread, question.score.signs)
         if self.may_have_rays:
             search.scan(centre + HORIZON * self.spread * OUTWARD[:, 0], only_accepted=True)

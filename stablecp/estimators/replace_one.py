@@ -5,12 +5,13 @@
 # %% auto #0
 __all__ = ['Stability', 'PROVEN_BOUNDS', 'resolve_stability', 'check_tau', 'GuessedFits', 'ReplaceOneConformalRegressor']
 
-# %% ../../nbs/estimators/replace_one.ipynb #37799bd1
+# %% ../../nbs/estimators/replace_one.ipynb #78587b3e
 from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
 from ..core.stability import huber_bound, lad_bound, slope_bound_objection
 from .answers import State
@@ -23,9 +24,10 @@ from ..ranking.brackets import Bracket
 from ..ranking.questions import Question
 from ..ranking.refits import FixedFit, RowByRow
 from ..tables.matrix import as_matrix
-from ..tables.rows import Table, copy_rows
-from ..wrappers.dispatch import certify, fit_optimum
+from ..tables.rows import Table
+from ..wrappers.dispatch import certify
 from ..wrappers.procedure import Certified, seeded, unwrap
+from ..wrappers.reserve import learn_steps
 from ..wrappers.targets import target_scale
 
 # %% ../../nbs/estimators/replace_one.ipynb #4071c85b
@@ -72,7 +74,7 @@ def _check_guesses(z_hat: Any) -> np.ndarray | None:
         raise ValueError(f"z_hat must be 'auto', a finite number or a list of them; got {z_hat!r}.")
     return guesses.astype(float)
 
-# %% ../../nbs/estimators/replace_one.ipynb #a2a4e704
+# %% ../../nbs/estimators/replace_one.ipynb #d282c196
 class GuessedFits(RowByRow):
     """The certificate that fits `model` once for each new row and guess.
 
@@ -84,12 +86,12 @@ class GuessedFits(RowByRow):
     ) -> None:
         self.stability, self.guesses, self.model = stability, guesses, model
         self.X, self.y = as_matrix(X, copy=True), y
-        self.plain = fit_optimum(model, self.X.copy(), y)
+        self.plain = clone(model).fit(self.X.copy(), y)
 
     def _fits(self, x: np.ndarray) -> list[FixedFit]:
         rows, predictions, tau = np.vstack([self.X, x]), [], []
         for guess in self.plain.predict(x) if self.guesses is None else self.guesses:
-            model = fit_optimum(self.model, rows.copy(), np.append(self.y, guess))
+            model = clone(self.model).fit(rows.copy(), np.append(self.y, guess))
             predictions.append(check_predictions(model.predict(rows), model).ravel())
             tau.append(check_tau(self.stability(model, rows), len(rows)))
         labels = np.append(self.y, 0.0)
@@ -113,7 +115,7 @@ def _guessing(stability: Stability, guesses: np.ndarray | None, *data: Any) -> C
     certificate = GuessedFits(stability, guesses, *data)
     return Certified(certificate.plain, certificate)
 
-# %% ../../nbs/estimators/replace_one.ipynb #e63eae3f
+# %% ../../nbs/estimators/replace_one.ipynb #fe13d2ca
 class ReplaceOneConformalRegressor(ConformalRegressor):
     """Stable conformal intervals (Ndiaye 2022), from one fit for each new row and guess.
 
@@ -123,7 +125,7 @@ class ReplaceOneConformalRegressor(ConformalRegressor):
     Parameters
     ----------
     estimator : regressor, default=LADRidge(fit_intercept=False)
-        It may end a `Pipeline` whose steps need no y, which are treated as in
+        It may end a `Pipeline`, whose steps are treated as in
         `StableConformalRegressor`.
     stability : "auto" or callable, default="auto"
         `stability(fitted_model, X_augmented)` gives n + 1 bounds on how far any change of the last
@@ -175,12 +177,13 @@ class ReplaceOneConformalRegressor(ConformalRegressor):
             guesses = scale.forward(guesses)
             if not np.isfinite(guesses).all():
                 raise ValueError(f"z_hat={self.z_hat!r} is outside the domain of func.")
-        options = {"stability": self.stability, "guesses": guesses}
-        return {"estimator": estimator, "X": copy_rows(X), "y": y} | options
+        resolve_stability(unwrap(estimator).model, self.stability)
+        return learn_steps(estimator, X, y) | {"stability": self.stability, "guesses": guesses}
 
     def _build(self, learnt: dict[str, Any]) -> State:
         estimator = learnt["estimator"]
         stability, certified = resolve_stability(unwrap(estimator).model, learnt["stability"])
         last = partial(_guessing, stability, learnt["guesses"])
         procedure = certify(estimator, learnt["X"], learnt["y"], last=last)
-        return State(procedure, {"certified_": certified})
+        ranked, columns = ~learnt["reserved"], learnt["columns"]
+        return State(procedure, {"certified_": certified}, weights=ranked, columns=columns)
