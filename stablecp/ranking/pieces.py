@@ -13,7 +13,7 @@ import numpy as np
 
 from ..numerics.blocks import pulse
 
-# %% ../../nbs/ranking/pieces.ipynb #a09b63e4
+# %% ../../nbs/ranking/pieces.ipynb #62d18771
 class Pieces(NamedTuple):
     """Straight pieces of the refit paths of several new rows, for J fits of q coefficients.
 
@@ -36,6 +36,13 @@ class Pieces(NamedTuple):
         """Select some pieces."""
         return Pieces(*(field[rows] for field in self))
 
+    def without(self, dropped: np.ndarray) -> "Pieces":
+        """Leave out the owners that are flagged as `dropped`, and renumber the others."""
+        if not dropped.any():
+            return self
+        kept = self.take(~dropped[self.owner])
+        return kept._replace(owner=np.cumsum(~dropped)[kept.owner] - 1)
+
     def locate(self, owner: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """Find the piece that holds each label of each owner."""
         keys = _keys(self.owner, self.span[:, 0])
@@ -57,7 +64,7 @@ def _keys(owner: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 def concatenate(parts: Sequence[Pieces]) -> Pieces:
     """Put several tables of pieces into one."""
-    return Pieces(*map(np.concatenate, zip(*parts, strict=True)))
+    return parts[0] if len(parts) == 1 else Pieces(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def side_by_side(paths: Sequence[Pieces]) -> Pieces:
@@ -80,7 +87,7 @@ def side_by_side(paths: Sequence[Pieces]) -> Pieces:
     )
     return Pieces(owner, np.column_stack([start, end]), anchor, shift, rate, own, own_rate, error)
 
-# %% ../../nbs/ranking/pieces.ipynb #b4a7a976
+# %% ../../nbs/ranking/pieces.ipynb #3482d706
 class Walkers(NamedTuple):
     """Where B walkers are, and where they must stop. Each field but `shift` has shape (B,)."""
 
@@ -91,6 +98,14 @@ class Walkers(NamedTuple):
     shift: np.ndarray  # (B, q): the coefficients less the plain fit's
     last_own: np.ndarray  # a size
     last_label: np.ndarray
+
+    @classmethod
+    def start(
+        cls, sign: np.ndarray, label: np.ndarray, width: int, *stops: np.ndarray
+    ) -> "Walkers":
+        """Put walkers at the plain fit, which has `width` coefficients and predicts `label`."""
+        size = len(sign)
+        return cls(np.arange(size), sign, label, np.zeros(size), np.zeros((size, width)), *stops)
 
     def take(self, rows: np.ndarray) -> "Walkers":
         """Select some walkers by position."""

@@ -84,7 +84,7 @@ def check_parameters(model: ElasticNet) -> None:
     if not isinstance(model.fit_intercept, bool | np.bool_):
         raise ValueError(f"fit_intercept must be True or False; got {model.fit_intercept!r}.")
 
-# %% ../../../nbs/families/lasso/certificate.ipynb #a0ca90ac
+# %% ../../../nbs/families/lasso/certificate.ipynb #a4b33ae7
 DUAL_CONDITION = 3e7  # the largest squared singular value of X, over ρ, for the dual walk
 
 
@@ -131,10 +131,7 @@ class LassoPaths(PathReader):
             stop = np.where(
                 outside & ~np.isin(sign, question.score.signs), np.inf, last_own[:, block].ravel()
             )
-            zero = np.zeros((len(rows), self.design.shape[1]))
-            start = Walkers(
-                np.arange(len(rows)), sign, label, 0 * sign, zero, stop, label + sign * ahead
-            )
+            start = Walkers.start(sign, label, self.design.shape[1], stop, label + sign * ahead)
             walk = self._walk(X[block], rows, sign)
             pieces, _, errors = follow(walk, start, max_events(X.shape[1]))
             if np.isinf(errors).any():
