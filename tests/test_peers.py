@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from crepes import WrapClassifier, WrapRegressor
-from crepes.extras import DifficultyEstimator
+from crepes.extras import DifficultyEstimator, MondrianCategorizer
 from mapie import classification, regression
 from mapie.conformity_scores import GammaConformityScore
 from sklearn.ensemble import GradientBoostingRegressor
@@ -62,6 +62,16 @@ def test_a_pair_is_conformalized_quantile_regression(symmetric):
     ours = split(QuantilePair(*models[:2]))
     found = ours.predict_interval(NEW) if symmetric else ours.predict_quantiles(NEW, [0.05, 0.95])
     np.testing.assert_allclose(found, expected)
+
+
+def test_a_mondrian_categorizer_can_give_the_segments():
+    bins, theirs = (
+        MondrianCategorizer().fit(ROWS[FIT], f=MODEL.predict, no_bins=3),
+        WrapRegressor(MODEL),
+    )
+    theirs.calibrate(ROWS[HELD], PRICES[HELD], mc=bins)
+    found = split(by=bins.apply).predict_interval(NEW, 0.87)
+    np.testing.assert_allclose(found, theirs.predict_int(NEW, confidence=0.87))
 
 
 def test_noise_is_the_normalised_regressor():

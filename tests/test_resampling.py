@@ -67,13 +67,15 @@ def size(X):
 
 def method_and_folds(method, model, n=N, **options):
     """Give an unfitted estimator, and the fold of each row, which is -1 if it only trains."""
-    kind = "Classifier" if hasattr(model, "predict_proba") else "Regressor"
+    split, cross = SplitConformalRegressor, CrossConformalRegressor
+    if hasattr(model, "predict_proba"):
+        split, cross = SplitConformalClassifier, CrossConformalClassifier
     if method == "split":
         folds = np.full(n, -1)
         folds[train_test_split(np.arange(n), test_size=0.5, random_state=0)[1]] = 0
-        return globals()[f"SplitConformal{kind}"](model, **options), folds
+        return split(model, **options), folds
     folds = np.arange(n) % 7 % 4  # of unequal sizes
-    return globals()[f"CrossConformal{kind}"](model, cv=PredefinedSplit(folds), **options), folds
+    return cross(model, cv=PredefinedSplit(folds), **options), folds
 
 
 def assert_tight(found, exact, rtol=1e-9):
@@ -586,6 +588,16 @@ def test_cross_takes_a_very_wide_sparse_table():
     rows = sparse.random_array((100, 10**6), density=1e-5, rng=np.random.default_rng(0)).tocsr()
     ours = CrossConformalRegressor(Ridge(), cv=3).fit(rows, Y[:100])
     assert np.isfinite(ours.predict_interval(rows[:5])).all()
+
+
+def test_a_model_that_keeps_a_sparse_table_dense_is_weighed(monkeypatch):
+    monkeypatch.setattr("stablecp.estimators.cross.MAX_BYTES", 10**6)
+    rows = sparse.random_array((100, 300), density=0.05, rng=np.random.default_rng(0)).tocsr()
+    dense = FunctionTransformer(sparse.csr_array.toarray)
+    ours = CrossConformalRegressor(make_pipeline(dense, KNeighborsRegressor()))
+    with pytest.raises(ValueError, match="cv=4"):
+        ours.fit(rows, Y[:100])
+    assert len(ours.set_params(cv=4).fit(rows, Y[:100]).estimators_) == 4
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -5,14 +5,17 @@
 # %% auto #0
 __all__ = ['FEW_FOLDS', 'MAX_BYTES', 'run_fold', 'learn_cross', 'CrossConformalRegressor', 'CrossConformalClassifier']
 
-# %% ../../nbs/estimators/cross.ipynb #3e8e0651
+# %% ../../nbs/estimators/cross.ipynb #2d2c9180
 import pickle
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from math import prod
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from .answers import State
 from .base import ConformalClassifier, ConformalRegressor
@@ -29,7 +32,7 @@ from stablecp.estimators.heldout import (
 )
 from ..tables.rows import Table
 
-# %% ../../nbs/estimators/cross.ipynb #d926056d
+# %% ../../nbs/estimators/cross.ipynb #8698bc7a
 def run_fold(task: Task, folds: np.ndarray, fold: int | None) -> tuple:
     """Give the fit without a `fold` and that fold's scores; for None, the fit on all rows."""
     if fold is None:
@@ -41,7 +44,8 @@ def learn_cross(conformal: Any, task: Task) -> dict:
     """Fit the task's model on all rows and without each fold, as `conformal`'s parameters say."""
     folds = find_folds(conformal.cv, task.X, task.y, task.clusters, conformal.random_state)
     count, run = int(folds.max()) + 1, partial(run_fold, task, folds)
-    runs = [_checked_size(run(None), count)] if count > FEW_FOLDS else []
+    safe = _safe_folds(task.X)
+    runs = [_checked_size(run(None), count, safe)] if count > safe else []
     rest = [None, *range(count)][len(runs) :]
     runs += run_tasks(run, zip(rest), len(rest), conformal.n_jobs, conformal.verbose, unit="fit")
     fits, scores = zip(*runs, strict=True)
@@ -53,19 +57,27 @@ def learn_cross(conformal: Any, task: Task) -> dict:
         "weights": None if task.clusters is None else cluster_weights(task.clusters),
     }
 
-# %% ../../nbs/estimators/cross.ipynb #c65dd1f4
+# %% ../../nbs/estimators/cross.ipynb #c7c4db0a
 FEW_FOLDS = 20  # up to this many, the user can foresee the memory
 MAX_BYTES = 2 * 10**9
 
 
-def _checked_size(run: tuple, count: int) -> tuple:
-    size = 0
+def _safe_folds(X: Table) -> int:
+    """Give how many folds need no weighing. A model may keep a dense copy of a sparse table."""
+    return min(FEW_FOLDS, MAX_BYTES // (8 * prod(X.shape))) if sparse.issparse(X) else FEW_FOLDS
+
+
+def _checked_size(run: tuple, count: int, safe: int) -> tuple:
+    sizes: list[int] = []
+    scales = SimpleNamespace(write=lambda part: sizes.append(memoryview(part).nbytes))
     with suppress(pickle.PicklingError, AttributeError, TypeError):  # such as a lambda in a step
-        size = len(pickle.dumps(run))
-    if size * count > MAX_BYTES:
+        pickle.dump(run, scales, protocol=5)
+    if (size := sum(sizes)) * count > MAX_BYTES:
+        most = max(MAX_BYTES // size, safe)
+        fewer = f"Pass fewer folds, such as cv={min(most, 10)}, or use" if most > 1 else "Use"
         raise ValueError(
             f"cv makes {count} folds, and their models would take about {size * count / 1e9:.1f} "
-            f"GB. Pass a number of folds up to {max(MAX_BYTES // size, FEW_FOLDS)}, such as cv=10."
+            f"GB. {fewer} split conformal, which keeps one."
         )
     return run
 
@@ -86,7 +98,7 @@ def _refuse_unproven(conformal: Any, groups: Any) -> None:
             f"{name} with groups has no proven guarantee in cross conformal. Use {split}."
         )
 
-# %% ../../nbs/estimators/cross.ipynb #b1632ecb
+# %% ../../nbs/estimators/cross.ipynb #ccc0919f
 class CrossConformalRegressor(ConformalRegressor, HoldsOutRows):
     """CV+ and jackknife+ intervals around any regressor or pipeline.
 
@@ -104,7 +116,8 @@ class CrossConformalRegressor(ConformalRegressor, HoldsOutRows):
     cv : int, "loo", splitter or iterable of splits, default=10
         A number of shuffled folds (at most one for each row or cluster), "loo" to leave out each
         row or cluster in turn, or any splitter that holds out each row once and keeps clusters
-        whole. Over 20 folds are refused if their models would take over 2 GB.
+        whole. Over 20 folds, or fewer on a very wide sparse X, are refused if their models
+        would take over 2 GB.
     random_state : int, RandomState or None, default=0
         Seeds the shuffle when `cv` is a number, and `noise`.
     confidence_level : float or list of floats, default=0.9

@@ -24,11 +24,13 @@ from .validation import check_index
 from ..tables.rows import Table, take_rows
 from ..wrappers.procedure import unwrap
 
-# %% ../../nbs/estimators/fitting.ipynb #9da6469a
+# %% ../../nbs/estimators/fitting.ipynb #fc3f67f2
 def is_trained(model: Any) -> bool:
     """Tell whether a model can predict as it is. One with no `fit`, such as a booster, can."""
     if isinstance(model, FrozenEstimator) or not hasattr(model, "get_params"):
         return True
+    if not hasattr(model, "__sklearn_is_fitted__"):
+        return any(name.endswith("_") and not name.startswith("__") for name in vars(model))
     try:
         check_is_fitted(model)
     except (NotFittedError, AttributeError, TypeError):  # the last two: it has no tags to go by

@@ -34,7 +34,7 @@ def cluster_weights(clusters: np.ndarray) -> np.ndarray:
     """Give each row 1 over the size of its cluster."""
     return 1 / np.bincount(clusters)[clusters]
 
-# %% ../../nbs/estimators/folds.ipynb #c4a151e3
+# %% ../../nbs/estimators/folds.ipynb #55156307
 def hold_out(
     size: Any, n_rows: int, clusters: np.ndarray | None, random_state: Any
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -54,7 +54,8 @@ def hold_out(
             f"With {_counted(n_rows, clusters)}, calibration_size={size} leaves no {unit} to fit "
             f"the model on. Lower it or add {unit}s."
         )
-    held, used = np.split(check_random_state(random_state).permutation(total), [count])
+    order = check_random_state(random_state).permutation(total)
+    held, used = order[:count], order[count:]
     if clusters is None:
         return used, held
     flags = np.isin(clusters, held)

@@ -93,7 +93,7 @@ class Task:
         """Give what is kept of the `fit` that predicts, and of the `fits` that scored."""
         return {"model": fit[0], "models": [model for model, _ in fits], "score": self.score}
 
-# %% ../../nbs/estimators/heldout.ipynb #e6a63922
+# %% ../../nbs/estimators/heldout.ipynb #fde0c202
 class RegressionTask(Task):
     """The task that the parameters of a `conformal` regressor describe."""
 
@@ -139,7 +139,9 @@ class RegressionTask(Task):
     def record(self, fit: tuple[Any, Any], fits: Sequence[tuple[Any, Any]]) -> dict:
         """See `Task.record`."""
         noise = None if self.noise is None else [learnt for _, learnt in fits]
-        labels = np.unique(np.sort(self.y)[np.linspace(0, len(self.y) - 1, 17).astype(int)])
+        labels = None
+        if any(target_wrappers(model) for model, _ in (fit, *fits)):
+            labels = np.unique(np.quantile(self.y, np.linspace(0, 1, 17), method="nearest"))
         return super().record(fit, fits) | {"noise": noise, "labels": labels}
 
 
@@ -238,16 +240,17 @@ def _rescaled(learnt: dict, functions: list[Any]) -> RescaledIntervals:
         scales.append(LearntScale(forward, inverse, labels[len(labels) // 2]))
     return RescaledIntervals(functions, scores, learnt["folds"], scales)
 
-# %% ../../nbs/estimators/heldout.ipynb #2ebbd626
+# %% ../../nbs/estimators/heldout.ipynb #acc98285
 def regression_procedure(learnt: dict) -> Procedure:
     """Build the procedure of a regressor from what was kept."""
     model, models, score = learnt["model"], learnt["models"], learnt["score"]
     pairs = zip(models, learnt["noise"] or [None] * len(models), strict=True)
     functions = _isolated([partial(forecast, each, score, noise) for each, noise in pairs])
-    if score == "absolute" and not _share_fixed_functions([model, *models]):
+    transformed = score == "absolute" and learnt["labels"] is not None
+    if transformed and not _share_fixed_functions([model, *models]):
         return HeldOut(_rescaled(learnt, functions), model, partial(predict_points, model))
     reader = FixedIntervals(functions, learnt["scores"], learnt["folds"])
-    if score == "absolute" and (wrappers := target_wrappers(model)):
+    if transformed and (wrappers := target_wrappers(model)):
         if (scale := target_scale(wrappers, learnt["labels"])) is not None:
             inside = HeldOut(reader, model, partial(_predict_on_own_scale, model))
             return TransformedTarget(inside, scale, model)

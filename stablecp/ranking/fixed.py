@@ -18,7 +18,7 @@ from .brackets import Bracket
 from .calibration import Calibration, SortedScores, sort_scores
 from .questions import Question, Rank, Score
 
-# %% ../../nbs/ranking/fixed.ipynb #20826a47
+# %% ../../nbs/ranking/fixed.ipynb #5669f310
 MAX_SORTED = 4096  # the pairs of a calibration and a score whose sorted folds are kept
 
 
@@ -50,8 +50,10 @@ class FixedScores:
         if (found := self._sorted.get((calibration, score))) is None:
             if len(self._sorted) >= MAX_SORTED:
                 self._sorted.clear()
-            rows = calibration.rows[self.folds[calibration.rows].argsort(kind="stable")]
-            parts = np.split(rows, self.folds[rows].searchsorted(np.arange(1, len(self.models))))
+            parts = [rows := calibration.rows]
+            if (count := len(self.models)) > 1:
+                rows = rows[self.folds[rows].argsort(kind="stable")]
+                parts = np.split(rows, self.folds[rows].searchsorted(np.arange(1, count)))
             found = [
                 sort_scores(self.scores(score, at), calibration.weights_of(at)) for at in parts
             ]
@@ -86,13 +88,18 @@ class FixedSets(FixedScores):
         masses = self.total_mass((scores[:, columns] for scores in self.outputs(X)), question)
         return masses, masses
 
-# %% ../../nbs/ranking/fixed.ipynb #68ede372
+# %% ../../nbs/ranking/fixed.ipynb #4eda2176
 class Forecast(NamedTuple):
     """A range for each of m rows, and the `size` of its error, which is None if always 1."""
 
     low: np.ndarray
     high: np.ndarray
     size: np.ndarray | None = None
+
+    def take(self, rows: np.ndarray) -> "Forecast":
+        """Select some rows."""
+        size = None if self.size is None else self.size[rows]
+        return Forecast(self.low[rows], self.high[rows], size)
 
     def edge(self, sign: int) -> np.ndarray:
         """Give the end of the range in the direction `sign`, measured in that direction."""
@@ -111,7 +118,7 @@ class FixedIntervals(FixedScores):
     def __init__(self, models: Sequence[Callable], scores: np.ndarray, folds: np.ndarray) -> None:
         super().__init__(models, scores, folds)
         self.row_cost = 2 + 6 * len(models)
-        self._unit = float(np.abs(scores).mean()) or 1.0
+        self._unit = float(np.abs(scores).sum()) / scores.size or 1.0
         self._selectors = [Selector(partial(self._ranges, flag)) for flag in (False, True)]
 
     def forecasts(self, X: Any, question: Question) -> Iterator[Forecast]:
@@ -131,28 +138,34 @@ class FixedIntervals(FixedScores):
         """Give the ends at each rank, which are exact."""
         forecasts, levels = list(self.forecasts(X, question)), question.levels()
         ends = np.empty((len(forecasts[0].low), 2, len(levels)))
+        fill = self._widen if len(forecasts) == 1 else self._select
         for place, sign in enumerate((-1, 1)):
-            if sign not in question.score.signs:
+            if sign in question.score.signs:
+                fill(forecasts, sign, levels, ends[:, place])
+            else:
                 ends[:, place] = sign * np.inf
-                continue
-            for level, kth in enumerate(self._kth_opinions(forecasts, sign, levels)):
-                np.multiply(kth, sign, out=ends[:, place, level])
-        if (crossed := ends[:, :1] > ends[:, 1:]).any():
+        never_empty = len(forecasts) == 1 and forecasts[0].low is forecasts[0].high
+        if not never_empty and (crossed := ends[:, :1] > ends[:, 1:]).any():
             ends = np.where(crossed, np.nan, ends)
         return Bracket(ends, ends).clip(window)
 
-    def _kth_opinions(
-        self, forecasts: list[Forecast], sign: int, levels: list[Rank]
-    ) -> Iterator[np.ndarray]:
-        """Yield, for each level, how far the set reaches in the direction `sign`, shape (m,)."""
-        if len(forecasts) == 1:
-            edge, size = forecasts[0].edge(sign), forecasts[0].size
-            for rank in levels:
-                kth = self.sorted_folds(rank.calibration, rank.score)[0].kth(rank.value)
-                yield edge + (kth if size is None else kth * size)
-            return
+    def _widen(
+        self, forecasts: list[Forecast], sign: int, levels: list[Rank], out: np.ndarray
+    ) -> None:
+        """Write one model's ends in the direction `sign` to `out`, shape (m, L)."""
+        ((low, high, size),) = forecasts
+        for level, rank in enumerate(levels):
+            kth = sign * self.sorted_folds(rank.calibration, rank.score)[0].kth(rank.value)
+            np.add(
+                high if sign > 0 else low, kth if size is None else kth * size, out=out[:, level]
+            )
+
+    def _select(
+        self, forecasts: list[Forecast], sign: int, levels: list[Rank], out: np.ndarray
+    ) -> None:
+        """Do the same for several models, from the opinions of a band."""
         middle, unit, reach, shifts, stretches = self._disagreement(forecasts, sign)
-        for rank in levels:
+        for level, rank in enumerate(levels):
             kth = np.empty(len(reach))
             for rows, band in self._selectors[stretches is not None].bands(reach, rank):
                 folds, scores = self.folds[band.rows], self.scores(rank.score, band.rows)
@@ -161,7 +174,7 @@ class FixedIntervals(FixedScores):
                     scores = scores * stretches.take(rows, axis=0).take(folds, axis=1)
                 opinions += scores
                 kth[rows] = band.kth(opinions)
-            yield middle + unit * kth
+            out[:, level] = sign * (middle + unit * kth)
 
     def _disagreement(self, forecasts: list[Forecast], sign: int) -> tuple[Any, ...]:
         """Give the middle edge, middle size and reach, (m,), and shifts and stretches, (m, K)."""

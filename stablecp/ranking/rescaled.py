@@ -79,7 +79,7 @@ def _attempt(function: Callable, values: np.ndarray) -> np.ndarray:
     except ValueError:
         return np.full(len(values), np.nan)
 
-# %% ../../nbs/ranking/rescaled.ipynb #a1b4d49a
+# %% ../../nbs/ranking/rescaled.ipynb #6e437938
 class RescaledIntervals(FixedIntervals):
     """The certificate of regressors whose forecasts and scores are each on one of the `scales`."""
 
@@ -149,7 +149,6 @@ class RescaledIntervals(FixedIntervals):
         points: np.ndarray,
     ) -> np.ndarray:
         """Flag the new `rows` for which enough opinions reach as far as their `points`."""
-        parts = (Forecast(*(v if v is None else v[rows] for v in cast)) for cast in forecasts)
-        pairs = zip(parts, self.scales, strict=True)
+        pairs = zip((forecast.take(rows) for forecast in forecasts), self.scales, strict=True)
         own = (part.beyond(scale.forward(sign * points), [sign]) for part, scale in pairs)
         return self.total_mass(own, question) >= rank.take(rows).need
