@@ -194,6 +194,17 @@ def test_a_search_over_a_pipeline_goes_through_the_table_again():
     assert np.allclose(*found)
 
 
+def test_a_column_that_the_chosen_pipeline_drops_is_not_kept():
+    X, y = curved(N)
+    frame = pd.DataFrame(X, columns=list("abc")).assign(email="someone@example.org")
+    pick = make_column_transformer((StandardScaler(), ["a", "b"]))
+    search = GridSearchCV(make_pipeline(pick, svm.SVR()), {"svr__C": [1, 2]}, cv=2)
+    conformal = StableConformalRegressor(search).fit(frame, y)
+    assert b"someone" not in pickle.dumps(conformal)
+    assert list(conformal.estimator_.named_steps) == ["columntransformer", "svr"]
+    assert np.array_equal(*map(conformal.predict_interval, (frame, frame[["a", "b"]])))
+
+
 @pytest.mark.parametrize("learnt_gram", [brute.node_gram, None])
 def test_a_noise_function_divides_the_scores(learnt_gram):
     (X, y), x = curved(N), [0.3, -0.5, 1.0]

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['StableEstimator', 'refuse_frozen', 'is_kind', 'summarise']
 
-# %% ../../nbs/estimators/stable.ipynb #211230a2
+# %% ../../nbs/estimators/stable.ipynb #67aac24f
 from functools import partial
 from typing import Any, Self
 
@@ -20,10 +20,10 @@ from ..tables.rows import Table, take_rows
 from ..wrappers.dispatch import TooLargeError, family_of
 from ..wrappers.noise import learns_noise
 from ..wrappers.procedure import unwrap
-from ..wrappers.reserve import certify_record, keep_used_columns, learn, record
+from ..wrappers.reserve import certify_record, learn, record
 from ..wrappers.reserved_noise import learn_reserved_noise, reserved_noise
 
-# %% ../../nbs/estimators/stable.ipynb #d5242668
+# %% ../../nbs/estimators/stable.ipynb #93c4a190
 class StableEstimator(ConformalEstimator):
     """The fitting of the two stable estimators."""
 
@@ -44,10 +44,8 @@ class StableEstimator(ConformalEstimator):
     ) -> dict[str, Any]:
         check_flag(self.refine, "refine")
         check_flag(self.exact_steps, "exact_steps")
-        estimator, columns = self._model(), None
+        estimator = self._model()
         refuse_frozen(estimator, "Classifier" if is_kind(self, "classifier") else "Regressor")
-        if noise is None or isinstance(noise, str):  # the user's own noise may read any column
-            estimator, X, columns = keep_used_columns(estimator, X)
         learner = learn(
             estimator,
             X,
@@ -56,9 +54,10 @@ class StableEstimator(ConformalEstimator):
             random_state=self.random_state,
             exact_steps=self.exact_steps,
             other=learns_noise(noise),
+            all_columns=not isinstance(noise, str | None),  # the user's own may read any column
             too_large=too_large,
         )
-        learnt = record(learner, y, self.exact_steps) | {"columns": columns}
+        learnt = record(learner, y, self.exact_steps)
         if noise is not None:
             learnt["noise"] = learn_reserved_noise(noise, learner)
             learnt["taught"] += ["the noise model"] * learns_noise(noise)
@@ -90,10 +89,10 @@ class StableEstimator(ConformalEstimator):
         tags.input_tags.sparse |= not steps and family_of(model) is not None
         return tags
 
-# %% ../../nbs/estimators/stable.ipynb #2734f5c5
+# %% ../../nbs/estimators/stable.ipynb #4c76f4e5
 def refuse_frozen(estimator: Any, kind: str) -> None:
     """Refuse a frozen model, where `kind` is "Regressor" or "Classifier"."""
-    if holds_frozen_model(estimator):
+    if not family_of(unwrap(estimator).model) and holds_frozen_model(estimator):
         raise ValueError(
             "A FrozenEstimator is never fitted, so there is nothing to refit. Calibrate it with "
             f"SplitConformal{kind} on rows that it was not trained on, or pass the model itself."

@@ -32,7 +32,7 @@ from .procedure import Certified, Procedure, unwrap
 from .steps import certify_steps, renested
 from .targets import on_target_scale
 
-# %% ../../nbs/wrappers/dispatch.ipynb #731cd918
+# %% ../../nbs/wrappers/dispatch.ipynb #23aca8ef
 FAMILIES: dict[type, Family] = (
     least_squares.FAMILIES
     | lasso.FAMILIES
@@ -67,7 +67,7 @@ class TooLargeError(ValueError):
 def check_limits(family: Family, model: Any, X: Table, y: np.ndarray) -> None:
     """Refuse a table that is too large for a family, before any work is done on it."""
     n_classes = len(np.unique(y)) if is_classifier(model) else 0
-    if limit := family.too_large(model, *X.shape, n_classes):
+    if limit := family.too_large(model, X.shape[0], X.shape[1], n_classes):
         raise TooLargeError(limit)
     if sparse.issparse(X) and (entries := X.shape[0] * X.shape[1]) > MAX_ENTRIES:
         raise TooLargeError(

@@ -89,7 +89,7 @@ class KernelDesign:
         """Give what the coefficients multiply, for some joined `rows`."""
         return self.inputs(rows)[0][0]
 
-# %% ../../nbs/wrappers/last_stage.ipynb #da11080d
+# %% ../../nbs/wrappers/last_stage.ipynb #06d2bf6a
 PENALTIES = 10 ** (np.arange(-8, 17) / 2)
 CLASS_PENALTIES = PENALTIES[PENALTIES >= 1e-2]  # one-hot labels are never fitted more closely
 
@@ -103,7 +103,7 @@ class StageProcedure(Wrapper):
         self, route: str, reserved: np.ndarray, frozen: FrozenEstimator, X: Table, y: np.ndarray
     ) -> None:
         self.route, self.learnt, own = route, frozen.estimator, np.flatnonzero(reserved)
-        self.plain = PlainColumns(take_rows(X, own))
+        self.plain = PlainColumns(take_rows(X, own), len(y))
         learnt, plain = learnt_features(route, self.learnt, X), self.plain(X)
         self.plain_scale = plain_weight(plain[own]) ** 0.5
         fitted = ~reserved if route == "correction" else np.ones_like(reserved)

@@ -13,7 +13,7 @@ import numpy as np
 from sklearn import linear_model as linear
 from sklearn.base import clone
 
-# %% ../../nbs/wrappers/searches.ipynb #5d7911fe
+# %% ../../nbs/wrappers/searches.ipynb #17031488
 TWINS = {
     linear.LassoCV: linear.Lasso,
     linear.ElasticNetCV: linear.ElasticNet,
@@ -41,7 +41,7 @@ def chosen_model(search: Any, X: Any, y: np.ndarray) -> Any:
     given = search.get_params()
     settings = {name: given[name] for name in SHARED if name in given}
     for name in "alpha", "l1_ratio", "C":
-        if (value := np.ravel(getattr(fitted, f"{name}_", None))[0]) is not None:
+        if (value := np.ravel(vars(fitted).get(f"{name}_", [None]))[0]) is not None:
             settings[name] = float(value)
     return twin.set_params(**settings)
 

@@ -6,7 +6,7 @@
 __all__ = ['Kernel', 'KERNEL_ROWS', 'FEATURE_ROWS', 'ACTIVATIONS', 'DEFINITE', 'ROUTES', 'KERNEL_ENTRIES', 'Route',
            'hidden_layer', 'outputs', 'PairKernel', 'is_definite', 'is_cubic', 'choose_route']
 
-# %% ../../../nbs/families/learnt/routes.ipynb #af499e0c
+# %% ../../../nbs/families/learnt/routes.ipynb #8fdf915c
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -23,7 +23,13 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.utils.extmath import safe_sparse_dot
 
-from .trees import LeafKernel, NodeKernel, boosting_steps, step_kernel
+from stablecp.families.learnt.trees import (
+    LeafKernel,
+    NodeKernel,
+    boosting_steps,
+    forest_leaves,
+    step_kernel,
+)
 from ...numerics.blocks import CACHE_FLOATS, blocks
 from ...tables.matrix import as_matrix
 from ...tables.rows import Table
@@ -146,7 +152,7 @@ def _machine_kernel(machine: Any, X: np.ndarray, reserved: np.ndarray) -> PairKe
         partial(pairwise_kernels, metric=machine.kernel, filter_params=True, **options), X
     )
 
-# %% ../../../nbs/families/learnt/routes.ipynb #103cd8ae
+# %% ../../../nbs/families/learnt/routes.ipynb #9412fae8
 ROUTES = {
     "forest": Route(
         "the trees",
@@ -158,7 +164,7 @@ ROUTES = {
             tree.DecisionTreeRegressor,
             tree.DecisionTreeClassifier,
         ),
-        lambda forest, X: forest.apply(X),
+        forest_leaves,
         lambda forest, leaves, reserved: NodeKernel(forest, leaves),
     ),
     "boosting": Route(
