@@ -183,3 +183,11 @@ def test_an_infinite_interval_is_explained_and_the_remedies_work(load):
     split = SplitConformalRegressor(Lasso(0.01, max_iter=10**5))
     for remedy in StableConformalRegressor(TunedRidge()), split:
         assert np.isfinite(remedy.fit(X[:40], y[:40]).predict_interval(X[40:])).all()
+
+
+def test_the_remedies_work_for_an_unseen_category():
+    X, y = np.eye(4)[np.arange(30) % 3], np.random.default_rng(0).normal(size=30)
+    with pytest.warns(UserWarning, match="unseen category.*TunedRidge.*SplitConformal"):
+        StableConformalRegressor(Lasso(0.01)).fit(X, y).predict_interval(np.eye(4)[3:])
+    for remedy in StableConformalRegressor(TunedRidge()), SplitConformalRegressor(Lasso(0.01)):
+        assert np.isfinite(remedy.fit(X, y).predict_interval(np.eye(4)[3:])).all()

@@ -32,7 +32,7 @@ MODELS = {
 
 
 def build(name, rng, m=4):
-    """Give a certificate, new rows, and for a row a function from labels to residuals (J, n + 1)."""
+    """Give a certificate, new rows, and for a row a map from labels to residuals (J, n + 1)."""
     n, p, settings = MODELS[name]
     X = rng.normal(size=(n + m, p))
     y = 50 + X[:n, :2].sum(axis=1) + rng.standard_t(5, size=n)
@@ -145,7 +145,9 @@ def test_jumps_give_the_sets_that_walks_give(monkeypatch):
 def test_shortcuts_give_the_sets_of_the_whole_path(seed, monkeypatch):
     rng = np.random.default_rng(seed)
     n, m = rng.choice([12, 30]), 6
-    X = rng.standard_t(3, size=(n + m, rng.choice([3, n - 3, 4 * n])))
+    p = rng.choice([3, n - 3, 4 * n])
+    n = 400 if p == 3 else n  # with many rows, the stop is just past the end
+    X = rng.standard_t(3, size=(n + m, p))
     y = X[:n, 0] + rng.normal(size=n)
     model = ElasticNet(10 ** rng.uniform(-2, 0), l1_ratio=rng.choice([0.02, 0.5, 1]))
     _, certificate = certify_lasso(model.set_params(fit_intercept=seed % 5 > 0), X[:n], y)

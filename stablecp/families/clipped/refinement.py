@@ -77,7 +77,7 @@ class Watched(NamedTuple):
         """Flag the shifts, shape (B, q), that are past the radius."""
         return np.vecdot(shift, shift) > self.radius**2
 
-# %% ../../../nbs/families/clipped/refinement.ipynb #18e9d6ad
+# %% ../../../nbs/families/clipped/refinement.ipynb #eab4a74a
 SAFE_PIVOT = 1e4  # an update that scales det(H) by more than this, either way, loses digits
 
 
@@ -86,7 +86,7 @@ class ClippedWalk:
 
     def __init__(self, tracer: "PathTracer", watched: Watched, rows: np.ndarray, extra: np.ndarray):
         fit, size, self.tracer, self.watched = tracer.fit, len(rows), tracer, watched
-        floor = KNOT_FLOOR * fit.rounding + TINY**0.9
+        floor = KNOT_FLOOR * fit.rounding + TINY
         self.zones = Zones(watched.residuals, fit.loss.low, fit.loss.high, size, floor)
         self.inverse = UpdatedInverse(tracer.inverse, size)
         self.rows, self.extra, self.solved = rows, extra, rows @ tracer.inverse

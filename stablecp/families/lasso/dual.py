@@ -15,7 +15,7 @@ from ...numerics.updates import UpdatedInverse
 from ...numerics.zones import Zones
 from ...ranking.pieces import Walkers
 
-# %% ../../../nbs/families/lasso/dual.ipynb #59773896
+# %% ../../../nbs/families/lasso/dual.ipynb #023fece8
 CORRECTED = 1e6  # the sum of squares of X, over ρ, past which each solve gets a second pass
 
 
@@ -64,10 +64,13 @@ class DualWalk:
         design, targets, residuals, knot, ridge, share = self.problem
         own = walkers.own[:, None]
         residuals = residuals - walkers.shift + share * own
-        correlations = residuals @ design + own * self.rows
-        beta = (correlations - correlations.clip(-knot, knot)) / ridge
-        gradient = targets - residuals - beta @ design.T
-        own_gradient = walkers.label - (1 + share) * walkers.own - np.vecdot(beta, self.rows)
+        excess = residuals @ design
+        excess += own * self.rows  # the correlations
+        excess -= excess.clip(-knot, knot)  # and now the coefficients times ρ
+        gradient = targets - residuals - excess @ design.T / ridge
+        own_gradient = (
+            walkers.label - (1 + share) * walkers.own - np.vecdot(excess, self.rows) / ridge
+        )
         size = np.sqrt(targets @ targets) + np.abs(walkers.own)
         before = self.errors
         self.errors = np.sqrt(np.vecdot(gradient, gradient) + own_gradient**2) + TIE * size
