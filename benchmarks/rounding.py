@@ -18,8 +18,7 @@ from suites import REGRESSION, Draw, suite
 
 from stablecp import StableConformalRegressor, TunedKernelRidge, TunedRidge
 
-# Each model, with its training sizes. The literal pipeline costs one fit for each new row.
-MODELS = [(Ridge(), (100, 400)), (TunedRidge(), (100, 400)), (TunedKernelRidge(), (100,))]
+MODELS, SIZES = (Ridge(), TunedRidge(), TunedKernelRidge()), (100, 400)
 
 
 def compare(model: Any, draw: Draw, rows: int) -> tuple[float, np.ndarray, int]:
@@ -53,8 +52,8 @@ def main() -> None:
     parser.add_argument("--write", action="store_true")
     options, lines, left_out = parser.parse_args(), [], 0
     warnings.simplefilter("ignore")
-    for model, sizes in MODELS:
-        for n in sizes:
+    for model in MODELS:
+        for n in SIZES:
             found = [compare(model, draw, options.rows) for draw in suite(REGRESSION, n, 1)]
             ratios, shifts, infinite = zip(*found, strict=True)
             left_out += sum(infinite)

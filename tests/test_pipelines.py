@@ -32,8 +32,8 @@ from sklearn.preprocessing import (
     TargetEncoder,
 )
 
-from stablecp import StableConformalClassifier, StableConformalRegressor, TunedRidge
-from stablecp.tables.order import content_order
+from stablecp import AutoRegressor, StableConformalClassifier, StableConformalRegressor, TunedRidge
+from stablecp.tables.order import content_order, row_keys
 from stablecp.wrappers.columns import used_columns
 
 
@@ -166,6 +166,12 @@ def test_a_step_that_can_use_y_gets_it_on_reserved_rows(exact_steps):
         (FunctionTransformer(lambda frame: frame[["tonw"]]), KeyError, "tonw"),
         (make_column_transformer((OneHotEncoder(), ["tonw"])), ValueError, "column 'tonw'"),
         (make_column_transformer((PCA(9), ["b", "c"])), ValueError, "n_components=9"),
+        (
+            make_column_transformer((OneHotEncoder(min_frequency="a"), ["town"])),
+            ValueError,
+            "'min_freq",
+        ),
+        (make_column_transformer((StandardScaler(), ["b", "a"])), ValueError, "NaN, in column 'a'"),
         (StandardScaler(), ValueError, "'town' of X holds text"),
         (make_column_transformer((OneHotEncoder(drop="last"), ["town"])), ValueError, "'drop'"),
     ],
@@ -221,7 +227,7 @@ def nystroem_case(rng):
 
 
 def selection_case(rng):
-    return rng.normal(size=(40, 500)), rng.normal(size=40), SelectKBest(f_regression), Ridge(0.1)
+    return rng.normal(size=(40, 3000)), rng.normal(size=40), SelectKBest(f_regression), Ridge(0.1)
 
 
 def turns_covered(X, y, estimator, rows):
@@ -246,7 +252,7 @@ def test_coverage_holds_where_the_naive_workflow_loses_it(case):
     def naive(X, y):
         return stable(FrozenEstimator(clone(step).fit(X, y)), model, conformity_score="absolute")
 
-    assert turns_covered(X, y, naive, rows) < 0.85
+    assert turns_covered(X, y, naive, range(len(y))) < 0.85
     assert turns_covered(X, y, lambda X, y: ours, rows) >= 0.9
 
 
@@ -425,6 +431,21 @@ def test_every_kind_of_table_is_read_alike(form, exact_steps):
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "X has feature names")
             assert_allclose(fitted.predict_interval(new), expected)
+
+
+def test_the_default_model_gets_text_from_a_pipeline():
+    frame, y = mixed_frame()
+    passing = make_column_transformer(("passthrough", ["a", "town"]), remainder=SimpleImputer())
+    fitted = stable(passing.set_output(transform="pandas"), AutoRegressor()).fit(frame[:25], y)
+    expected = StableConformalRegressor(AutoRegressor()).fit(frame[:25], y).predict(frame[25:])
+    assert_allclose(fitted.predict(frame[25:]), expected)
+
+
+def test_rows_that_differ_are_ordered_apart():
+    long = np.zeros((2, 2000))
+    long[1, 1000] = 1
+    for column in ([2**60, 2**60 + 1], list(long), pd.to_datetime([2**60, 2**60 + 1]), ["1", 1]):
+        assert len(np.unique(row_keys(pd.DataFrame({"a": column})))) == 2
 
 
 def test_columns_keep_their_kind_for_a_selector():

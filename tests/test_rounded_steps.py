@@ -19,7 +19,12 @@ from brute_pipelines import (
 )
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
-from sklearn.compose import ColumnTransformer, make_column_selector, make_column_transformer
+from sklearn.compose import (
+    ColumnTransformer,
+    TransformedTargetRegressor,
+    make_column_selector,
+    make_column_transformer,
+)
 from sklearn.decomposition import PCA
 from sklearn.impute import SimpleImputer
 from sklearn.kernel_ridge import KernelRidge
@@ -48,7 +53,9 @@ from stablecp import (
 from stablecp.numerics.lattice import Summary
 from stablecp.wrappers import keyed
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(intervals are infinite|fits best when)")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:.*(intervals are infinite|fits best when|has feature names)"
+)
 NUMBERS, WORDS = ["skewed", "far", "whole", "flag"], ["town", "kind"]
 
 
@@ -273,3 +280,33 @@ def test_the_fitted_pipeline_is_the_one_that_predicts(name):
     )
     shown = fitted.estimator_.predict(X[list(fitted.estimator_.feature_names_in_)])
     assert np.isclose(shown, fitted.predict(X)).mean() > 0.5
+
+
+@pytest.mark.parametrize("side", ["both", "upper"])
+def test_each_row_keeps_its_own_weight_and_window(side):
+    """Rows of different keys are asked together, with a rank for each and a log target."""
+    X, y, new = table(5, n=60)
+
+    def weights(rows):
+        return 1.0 + 2 * (np.asarray(rows["kind"]) == "x") + np.asarray(rows["whole"].isna())
+
+    pipeline = make_pipeline(STEPS["robust"], Ridge(10.0))
+    logged = TransformedTargetRegressor(pipeline, func=np.log, inverse_func=np.exp)
+    options = {
+        "weights": weights,
+        "conformity_score": "absolute",
+        "y_range": (np.exp(y.min()), None),
+    }
+    fitted = StableConformalRegressor(logged, **options).fit(X, np.exp(y))
+    for row, ends in enumerate(np.log(fitted.predict_interval(new, 0.8, side=side))):
+        features = np.vstack(stated_features("robust", X, new[row : row + 1]))
+        shares = np.append(weights(X), weights(new)[row])
+
+        def pvalue(label, features=features, shares=shares):
+            labels = np.append(y, label)
+            scores = labels - Ridge(10.0).fit(features, labels).predict(features)
+            scores = np.abs(scores) if side == "both" else scores
+            return shares[scores >= scores[-1]].sum() / shares.sum()
+
+        assert pvalue(ends[1] - 1e-6) > 0.2 >= pvalue(ends[1] + 1e-6)
+        assert np.isclose(ends[0], y.min()) or pvalue(ends[0] - 1e-6) <= 0.2

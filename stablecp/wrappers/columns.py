@@ -16,7 +16,7 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 
 from ..tables.rows import Table, as_frame, column_names, take_columns, take_rows
 
-# %% ../../nbs/wrappers/columns.ipynb #4eb23076
+# %% ../../nbs/wrappers/columns.ipynb #88fd542c
 Selection = list[int] | int | None  # some columns, one column as a vector, or the whole table
 
 
@@ -63,6 +63,10 @@ def positions_of(X: Table, chosen: Any) -> list[int] | int:
     return [position(column) for column in chosen]
 
 
+def _listed(columns: Selection) -> list[int]:
+    return [columns] if isinstance(columns, int) else columns or []
+
+
 def is_active(step: Any) -> bool:
     """Tell a transformer from "drop", "passthrough" and None."""
     return not (step is None or isinstance(step, str))
@@ -75,7 +79,7 @@ def branches_of(step: Any, X: Table) -> list[Branch]:
         listed = [(name, part, None) for name, part in step.transformer_list]
     else:
         listed = [(name, part, positions_of(X, chosen)) for name, part, chosen in step.transformers]
-        taken = {at for *_, columns in listed for at in np.ravel(columns).tolist()}  # type: ignore[arg-type]
+        taken = {at for *_, columns in listed for at in _listed(columns)}
         rest = [at for at in range(X.shape[1]) if at not in taken]
         listed.append(("remainder", step.remainder, rest))
     weights = step.transformer_weights or {}
@@ -99,7 +103,7 @@ def has_branches(step: Any, X: Table) -> bool:
         if callable(chosen) and type(chosen) is not make_column_selector
     )
 
-# %% ../../nbs/wrappers/columns.ipynb #75be1249
+# %% ../../nbs/wrappers/columns.ipynb #9645544c
 def _entrance(estimator: Any) -> tuple[str, Any] | None:
     """Give the parameter's name and the part that is the first to read X, inside a wrapper."""
     if type(estimator) is TransformedTargetRegressor:
@@ -115,7 +119,7 @@ def _read(estimator: Any, X: Table) -> set[int]:
     if not has_branches(estimator, X):
         return set(range(X.shape[1]))
     found = (
-        _read(branch.step, X) if branch.columns is None else np.ravel(branch.columns).tolist()
+        _read(branch.step, X) if branch.columns is None else _listed(branch.columns)
         for branch in branches_of(estimator, X)
     )
     return set().union(*found)
@@ -136,7 +140,7 @@ def _narrowed(estimator: Any, X: Table, kept: list[int]) -> Any:
         narrow.transformers = []
         for name, part, chosen in estimator.transformers:
             columns = positions_of(X, chosen)
-            left = [labels[at] for at in np.ravel(columns).tolist() if at in labels]
+            left = [labels[at] for at in _listed(columns) if at in labels]
             single = isinstance(columns, int) and left
             narrow.transformers.append((name, part, left[0] if single else left))
     return narrow

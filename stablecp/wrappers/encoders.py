@@ -20,11 +20,11 @@ from .keyed import group_rows
 from .levels import GAP, Levels, as_objects, null_is_gap
 from .rounding import NO_ROWS, Outcome, Reader
 
-# %% ../../nbs/wrappers/encoders.ipynb #c0832256
+# %% ../../nbs/wrappers/encoders.ipynb #fc430245
 def least_count(step: Any, n_rows: int) -> float:
     """Give the count that a level needs if it is not to be rare by `min_frequency`."""
     least = step.min_frequency or 0
-    return least if isinstance(least, Integral) else least * n_rows
+    return float(least) if isinstance(least, Integral) else least * n_rows
 
 
 def rare_levels(step: Any, counts: np.ndarray, n_rows: int) -> np.ndarray:

@@ -6,7 +6,7 @@
 __all__ = ['FEW_ROWS', 'MAY_USE_LABELS', 'LEARNT', 'ROWS_PER_COLUMN', 'needs_reserve', 'freeze_step', 'training_features',
            'freeze']
 
-# %% ../../nbs/wrappers/freezing.ipynb #262fbfc9
+# %% ../../nbs/wrappers/freezing.ipynb #b2b6cca5
 from copy import copy
 from typing import Any
 
@@ -19,10 +19,11 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
 from sklearn.utils.validation import check_is_fitted
 
-from ..tables.rows import Table, as_table, copy_rows, stack_rows, take_rows
+from ..tables.rows import Table, copy_rows, stack_rows, take_rows
 from .columns import branches_of, has_branches, is_active
 from stablecp.wrappers.kinds import (
     Kind,
+    as_features,
     kinds_along,
     parts_of,
     runs_user_code,
@@ -43,7 +44,7 @@ def needs_reserve(steps: Steps, X: Table, y: np.ndarray, exact_steps: bool = Fal
     found = zip(steps, kinds_along(steps, lambda: X, y, settle=exact_steps), strict=True)
     return next((name for (name, _), kinds in found if kinds & asking), None)
 
-# %% ../../nbs/wrappers/freezing.ipynb #ba5cce37
+# %% ../../nbs/wrappers/freezing.ipynb #a1133aad
 def _tolerant(step: Any) -> Any:
     """Give a clone that raises no error at a level or a gap that it was not fitted on."""
     for part in parts_of(step := clone(step)):
@@ -64,7 +65,7 @@ def freeze_step(step: Any, X: Table, y: np.ndarray, reserved: np.ndarray) -> tup
     if not is_active(step) or type(step) is FrozenEstimator:
         return step, transformed(step, X) if is_active(step) else X
     chain = Pipeline([("step", fitted := _tolerant(step))])  # it supplies a missing fit_transform
-    features = as_table(chain.fit_transform(copy_rows(X), y))
+    features = as_features(chain.fit_transform(copy_rows(X), y))
     frozen, parts = FrozenEstimator(fitted), list(parts_of(fitted))
     for part in filter(runs_user_code, parts):
         try:

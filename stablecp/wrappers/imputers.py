@@ -5,33 +5,32 @@
 # %% auto #0
 __all__ = ['CONSTANT_KEEPS_EMPTY', 'Imputer']
 
-# %% ../../nbs/wrappers/imputers.ipynb #41cfc5ab
+# %% ../../nbs/wrappers/imputers.ipynb #1a402f72
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 import sklearn
-from scipy import sparse
 
 from ..numerics.lattice import Summary
 from ..tables.matrix import as_matrix
 from ..tables.rows import Table, column_names, is_missing
 from .keyed import group_rows
-from .levels import GAP, Levels, as_objects, null_is_gap
+from .levels import GAP, Levels, as_objects, holds_numbers, null_is_gap
 from .rounding import NO_ROWS, Outcome, Reader
 
 # Before version 1.8, scikit-learn keeps an empty column that it fills with a constant.
 CONSTANT_KEEPS_EMPTY = tuple(map(int, sklearn.__version__.split(".")[:2])) < (1, 8)
 
-# %% ../../nbs/wrappers/imputers.ipynb #ce3d67ee
+# %% ../../nbs/wrappers/imputers.ipynb #fbeb40f6
 class Imputer:
     """The `Stage` of a `SimpleImputer`. A fill value of NaN means that the column is dropped."""
 
     def __init__(self, step: Any, X: Table, reader: Reader) -> None:
         self.step, self.in_order = step, reader is Reader.ANY_STEP
         self.averages = step.strategy in ("mean", "median")
-        self.numeric = self.averages or sparse.issparse(X) or np.asarray(X).dtype.kind in "biuf"
+        self.numeric = self.averages or holds_numbers(X)
         named_null = is_missing(step.missing_values) and not isinstance(step.missing_values, float)
         self.nulls = None if self.averages else null_is_gap(X) | named_null
         self.values, self.gaps = self._read(X)

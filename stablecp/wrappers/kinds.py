@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['LEARNS_NOTHING', 'UNSUPERVISED_MODULES', 'UNSUPERVISED_NAMES', 'RANDOM_FEATURES', 'TRIAL_ROWS', 'SAME_FEATURES',
            'Rows', 'Kind', 'kind_by_type', 'same_features', 'works_by_row', 'learns_nothing', 'uses_labels',
-           'transformed', 'fit_blind', 'parts_of', 'runs_user_code', 'kinds_along', 'kinds_in']
+           'as_features', 'transformed', 'fit_blind', 'parts_of', 'runs_user_code', 'kinds_along', 'kinds_in']
 
 # %% ../../nbs/wrappers/kinds.ipynb #cb6c3bf6
 import warnings
@@ -167,11 +167,15 @@ def uses_labels(step: Any, X: Table, y: np.ndarray) -> bool:
     except Exception:  # it has just worked with them
         return True
 
-# %% ../../nbs/wrappers/kinds.ipynb #fba47c1f
+# %% ../../nbs/wrappers/kinds.ipynb #0322518d
+def as_features(output: Any) -> Table:
+    """Give a step's output as a table. Unlike the user's X, it may be a vector of numbers."""
+    return output if hasattr(output, "shape") and not sparse.issparse(output) else as_table(output)
+
+
 def transformed(fitted: Any, X: Table) -> Table:
     """Transform a copy of `X`, since a step may work in place."""
-    features = fitted.transform(copy_rows(X))
-    return features if isinstance(features, np.ndarray) else as_table(features)
+    return as_features(fitted.transform(copy_rows(X)))
 
 
 def fit_blind(step: Any, X: Table) -> Any:

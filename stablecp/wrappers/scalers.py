@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Pair', 'SCALERS', 'scaler_attributes', 'Scaler']
 
-# %% ../../nbs/wrappers/scalers.ipynb #ac584945
+# %% ../../nbs/wrappers/scalers.ipynb #f68c886a
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -18,7 +18,7 @@ from ..numerics.lattice import Summary
 from ..tables.matrix import as_matrix
 from ..tables.rows import Table
 from .keyed import group_rows
-from .rounding import NO_ROWS, Outcome, Reader
+from .rounding import MODELS, NO_ROWS, Outcome, Reader
 
 # %% ../../nbs/wrappers/scalers.ipynb #636f5b18
 Pair = tuple[np.ndarray, np.ndarray]  # a centre and a scale for each new row and column
@@ -69,12 +69,13 @@ def scaler_attributes(step: Any, centre: np.ndarray, scale: np.ndarray) -> dict[
     extent = {"data_min_": centre, "data_max_": centre + scale, "data_range_": scale}
     return extent | {"scale_": factor, "min_": start - centre * factor}
 
-# %% ../../nbs/wrappers/scalers.ipynb #ced5b4ab
+# %% ../../nbs/wrappers/scalers.ipynb #88cbd9ff
 class Scaler:
     """The `Stage` of a scaler."""
 
     def __init__(self, step: Any, X: Table, reader: Reader) -> None:
-        self.step, self.summary = step, Summary(as_matrix(X, gaps=True))
+        self.step, self.gaps = step, reader not in MODELS  # a scaler passes gaps on
+        self.summary = Summary(as_matrix(X, gaps=self.gaps))
         self.centres = reader is not Reader.SHIFT_FREE_MODEL
         centre, scale = SCALERS[type(step)](step, self.summary, self.summary.no_row, True)
         self.centre = np.where(np.isnan(centre[0]), 0.0, centre[0])
@@ -99,7 +100,7 @@ class Scaler:
 
     def split(self, X: Table) -> Iterator[Outcome]:
         """See `Stage.split`."""
-        new = as_matrix(X, gaps=True)
+        new = as_matrix(X, gaps=self.gaps)
         centres, scales = SCALERS[type(self.step)](self.step, self.summary, new, self.centres)
         if self.centres:
             centres = np.where(np.isnan(centres), 0.0, centres)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['WITH_INTERCEPT', 'CLOSED_FORM', 'STAGE_BYTES', 'Refitted', 'reader_of', 'count_refitted', 'certify_steps', 'renested']
 
-# %% ../../nbs/wrappers/steps.ipynb #c28ed654
+# %% ../../nbs/wrappers/steps.ipynb #e5b19fd3
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -19,16 +19,19 @@ from sklearn.base import clone
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 from ..families.clipped.model import HuberRidge, QuantileRidge
 from ..families.lad.model import LADRidge
 from ..families.least_squares.tuned import TunedKernelRidge, TunedRidge
 from ..tables.order import content_order
 from ..tables.rows import Table, stack_rows, take_rows
+from .auto import is_auto
 from .columns import is_active
 from .keyed import Cache, Group, Keyed
 from .kinds import Kind, kinds_along
-from .procedure import Procedure, Steps, unwrap  # noqa: F401
+from .levels import holds_numbers
+from .procedure import Procedure, Steps
 from .rounding import NO_ROWS, Outcome, Reader, Stage
 from .stages import Chain, apply_chain, fit_chain, make_stage
 
@@ -58,7 +61,7 @@ class Refitted:
             training, new = take_rows(features, slice(-1)), take_rows(features, slice(-1, None))
             yield self._outcome(training, row, new)
 
-# %% ../../nbs/wrappers/steps.ipynb #112378d4
+# %% ../../nbs/wrappers/steps.ipynb #a44c0b22
 WITH_INTERCEPT = {
     *(linear_model.LinearRegression, linear_model.Ridge, linear_model.RidgeCV),
     *(linear_model.Lasso, linear_model.ElasticNet, linear_model.LogisticRegression),
@@ -68,11 +71,13 @@ WITH_INTERCEPT = {
 
 def reader_of(model: Any) -> Reader:
     """Say what the final model can see of its columns."""
+    if is_auto(model):
+        return Reader.STAGE
     free = type(model) in WITH_INTERCEPT and getattr(model, "fit_intercept", True)
     stationary = type(model) is KernelRidge and model.kernel in ("rbf", "laplacian")
     return Reader.SHIFT_FREE_MODEL if free or stationary else Reader.MODEL
 
-# %% ../../nbs/wrappers/steps.ipynb #4b64691b
+# %% ../../nbs/wrappers/steps.ipynb #11d12bc7
 CLOSED_FORM = {Kind.FIXED, Kind.ROUNDED, Kind.COUNTED}
 STAGE_BYTES = 2**25  # the budget for keeping the stages that follow each outcome
 
@@ -83,6 +88,18 @@ def _groups(stage: Stage, X: Table) -> Iterator[Group]:
 
 def _with_labels(build: Callable[..., Procedure], y: np.ndarray, features: Table) -> Procedure:
     return build(features, y)
+
+
+def _closed_form(steps: list[Any], X: Table, reader: Reader, cache: Cache) -> Stage:
+    try:
+        stage = make_stage(steps, X, reader, cache)
+    except (TypeError, IndexError):
+        fit_chain(steps, X, {})  # scikit-learn has the words for an invalid parameter
+        raise
+    if reader is Reader.STAGE and not holds_numbers(stage.first.recipe()):
+        # The model reads the columns' types, which an array of objects would lose.
+        return make_stage([*steps, FunctionTransformer()], X, reader, cache)
+    return stage
 
 
 def count_refitted(steps: Steps, X: Table, y: np.ndarray, exact_steps: bool) -> int:
@@ -121,7 +138,7 @@ def certify_steps(
         refitted, given = head.fitted, head.first.recipe()
         stage: Stage = Chain(head, rest, reader, cache) if rest else head
     else:
-        stage = make_stage(rest, X, reader, cache)
+        stage = _closed_form(rest, X, reader, cache)
     fitted = [*refitted, *fit_chain(rest, given, stage.first.settings)]
     first = Group(*stage.first[:4])
     procedure = Keyed(partial(_groups, stage), partial(_with_labels, build, y), first)
