@@ -9,7 +9,7 @@ from brute_clipped import fitted_values, refit_scores
 from stablecp.core.quantiles import conformal_rank
 from stablecp.families.clipped.certificate import ClippedCertificate
 from stablecp.families.clipped.curvature import curvature_bound, global_bound
-from stablecp.families.clipped.model import ClippedProblem, HuberRidge, QuantileRidge
+from stablecp.families.clipped.model import HuberRidge, QuantileRidge
 from stablecp.ranking.questions import Question
 from stablecp.wrappers.dispatch import certify
 
@@ -234,12 +234,40 @@ def test_a_sloppy_fit_widens_the_one_fit_bracket_and_the_path():
     X, X_new = rng.normal(size=(200, 3)), rng.normal(size=(20, 3))
     y = X[:, 0] + rng.normal(size=200)
     fit = HuberRidge(delta=1.0)._solve(X, y)[0]
-    problem, beta = ClippedProblem(fit.basis, y - fit.centre, fit.loss), fit.beta + 0.05
-    sloppy = fit._replace(
-        beta=beta, residuals=problem.residuals(beta), gradient=problem.gradient(beta)
-    )
+    beta = fit.beta + 0.05
+    residuals = y - fit.centre - fit.basis.design @ beta
+    gradient = fit.basis.penalty * beta - residuals.clip(-1, 1) @ fit.basis.design
+    sloppy = fit._replace(beta=beta, residuals=residuals, gradient=gradient)
     exact = bracket(ClippedCertificate([fit]), X_new, 200, 181, 0.0).outer
     for tol in (None, 0.0):
         inner, outer = bracket(ClippedCertificate([sloppy]), X_new, 200, 181, tol)
         assert (outer[:, 0] <= exact[:, 0]).all() and (exact[:, 1] <= outer[:, 1]).all()
         assert (exact[:, 0] <= inner[:, 0]).all() and (inner[:, 1] <= exact[:, 1]).all()
+
+
+@pytest.mark.parametrize("scales", [[1.0], [1e-4], [1e5], [1.0, 1e-3, 1e4]], ids=str)
+def test_the_default_penalty_lets_quantiles_follow_the_noise(scales):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(size=(11_000, len(scales)))
+    y = X.sum(axis=1) + 0.2 * (1 + 7 * X[:, 0]) * rng.normal(size=len(X))
+    fifths, X = (5 * X[1000:, 0]).astype(int), X * scales
+    outer = bracket(certify(QuantileRidge(), X[:1000], y[:1000]), X[1000:], 1000, 901, 0.01).outer
+    covered = (outer[:, 0, 0] <= y[1000:]) & (y[1000:] <= outer[:, 1, 0])
+    assert np.ptp([covered[fifths == fifth].mean() for fifth in range(5)]) < 0.04
+
+
+@pytest.mark.parametrize(("n", "p"), [(9, 2), (30, 1), (25, 40)])
+@pytest.mark.parametrize("stretch", [1.0, 20.0])
+def test_a_new_row_takes_part_in_choosing_the_penalty(n, p, stretch):
+    rng = np.random.default_rng(n)
+    X = rng.normal(size=(n + 1, p)) * 10.0 ** rng.uniform(-3, -2, size=p)
+    y, x = X[:n, 0] / X[:, 0].std() + rng.normal(size=n), stretch * X[n]
+    plain, refit = QuantileRidge().fit(X[:n], y), QuantileRidge().fit([*X[:n], x], [*y, 0])
+    assert stretch == 1 or refit.alpha_ > plain.alpha_
+    check(QuantileRidge(), X[:n], y, x, 0.8)
+
+
+@pytest.mark.parametrize("alpha", [0, -1.0, np.inf, "best"])
+def test_a_bad_penalty_is_refused(alpha):
+    with pytest.raises(ValueError, match='alpha, unless "auto"'):
+        QuantileRidge(alpha).fit(np.eye(3), np.arange(3.0))

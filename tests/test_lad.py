@@ -233,7 +233,9 @@ def test_windows_and_pickling():
     window = np.array([[whole[0, 1] - 1e-2, np.inf], [whole[1, 1] + 1, np.inf], [-np.inf, np.inf]])
     bracket = ask(pickle.loads(pickle.dumps(certificate)), new, [8], 0.01, window)
     assert not misses_tolerance(bracket, 0.01).any()
-    assert np.allclose(bracket.outer[0, :, 0], [window[0, 0], whole[0, 1]], atol=2e-6, rtol=0)
+    exact = ask(certificate, new, [8], 0.0, window).outer[0, :, 0]
+    assert np.allclose(exact, [window[0, 0], whole[0, 1]], atol=1e-9, rtol=0)
+    assert bracket.outer[0, 0, 0] == exact[0] and 0 <= bracket.outer[0, 1, 0] - exact[1] < 2e-5
     assert np.isnan(bracket.outer[1]).all()
 
 

@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['independent_rows', 'Tableau', 'Pivoting']
 
-# %% ../../../nbs/families/lad/pivots.ipynb #5685b127
+# %% ../../../nbs/families/lad/pivots.ipynb #2a50027d
 import numpy as np
 from scipy import linalg
 
-from ...numerics.allowances import END_MARGIN, SOLVER_MARGIN, TINY
+from ...numerics.allowances import DOT_ERROR, END_MARGIN, SOLVER_MARGIN, TINY
 from ...numerics.blocks import pulse
 
-# %% ../../../nbs/families/lad/pivots.ipynb #6841bb69
+# %% ../../../nbs/families/lad/pivots.ipynb #c3de84c0
 def independent_rows(rows: np.ndarray) -> np.ndarray:
     """Give the positions of as many linearly independent `rows` as there can be."""
     if not rows.size:
@@ -25,7 +25,7 @@ def independent_rows(rows: np.ndarray) -> np.ndarray:
 class Tableau:
     """How w rows, with the plain fit's `residuals` and `dual` values, respond to a pull.
 
-    `touching` flags those that the fit passes through.
+    `touching` flags those that the fit passes through. `imbalance`, shape (q,), is the fit's own.
     """
 
     def __init__(
@@ -35,9 +35,10 @@ class Tableau:
         residuals: np.ndarray,
         dual: np.ndarray,
         touching: np.ndarray,
+        imbalance: np.ndarray,
     ) -> None:
         pins = np.flatnonzero(touching)[independent_rows(design[touching])]
-        self.pinned = np.isin(np.arange(len(design)), pins)
+        self.pinned, self.intercept = np.isin(np.arange(len(design)), pins), not penalty.all()
         self.free = np.where(self.pinned, dual, -residuals)
         self.held = np.where(self.pinned, residuals, dual)
         # A row that touches the fit but depends on the pinned ones may move neither way.
@@ -58,7 +59,12 @@ class Tableau:
         self.matrix[:, pins] = self.matrix[pins].T
         self.matrix[np.ix_(pins, pins)] = -lift.T * penalty @ lift
 
-# %% ../../../nbs/families/lad/pivots.ipynb #df5ff69d
+        # The solver left the held numbers a hair inside their limits. Finish its work.
+        limits = np.where(self.pinned, 0.0, np.where(touching, dual, np.sign(dual)))
+        self.free += self.matrix @ (limits - self.held) - self.response @ imbalance
+        self.held = limits
+
+# %% ../../../nbs/families/lad/pivots.ipynb #cb6de188
 class Pivoting:
     """B pulls, shape (B, q), on their way from `g = 0` to `g = 1`. Row states have shape (B, w)."""
 
@@ -72,6 +78,7 @@ class Pivoting:
             np.tile(getattr(tableau, name), (len(pulls), 1))
             for name in ("pinned", "free", "held", "low", "high")
         )
+        self.intercept, self.pins = tableau.intercept, self.pinned.sum(axis=1)
         self.original = np.ones_like(self.pinned)  # rows that have had no pivot
         self.terms = np.empty((len(pulls), 16, len(self.matrix)))
         self.weights, self.used = np.empty(self.terms.shape[:2]), 0
@@ -89,6 +96,8 @@ class Pivoting:
         row = closing.argmax(axis=1)
         length = 1 / np.maximum(closing[np.arange(len(row)), row], TINY)
         going = self.g + length < 1 - END_MARGIN
+        if self.intercept:  # the dual values sum to -g, so the last pinned row holds until g = 1
+            going &= ~self.pinned[np.arange(len(row)), row] | (self.pins > 1)
         self.free += np.where(going, length, 1 - self.g)[:, None] * self.rates
         self.g = np.where(going, self.g + length, 1.0)
         self.rates[~going] = 0.0
@@ -112,12 +121,18 @@ class Pivoting:
         column, size = self._column(pulls, row)
         diagonal, rate = column[np.arange(len(row)), row], self.rates[pulls, row]
         self.rates[pulls, row] = 0.0
-        if not (real := np.abs(diagonal) > END_MARGIN * size).all():
+        real = np.abs(diagonal) > END_MARGIN * size + DOT_ERROR * ~self.pinned[pulls, row]
+        if not real.all():
             pulls, row, column, diagonal, rate = (
                 values[real] for values in (pulls, row, column, diagonal, rate)
             )
         at, side = (pulls, row), np.sign(rate)
         pins = ~self.pinned[at]
+        self.pins[pulls] += np.where(pins, 1, -1)
+        least = END_MARGIN * np.where(
+            pins, diagonal, 1.0
+        )  # a smaller change of a residual is noise
+        column *= self.pinned[pulls] | (np.abs(column) > least[:, None])
         column[np.arange(len(row)), row] = np.where(pins, 1, -1)
         before = self.rates[pulls]
         after = before - column * (rate / diagonal)[:, None]

@@ -28,7 +28,7 @@ from ...ranking.calibration import Calibration
 from ...ranking.cells import ResidualRanges
 from ...ranking.questions import Rank, Score
 
-# %% ../../../nbs/families/lad/refits.ipynb #5d666719
+# %% ../../../nbs/families/lad/refits.ipynb #6ebb3cf8
 def pinned_radius(
     gram: Gram, penalty: np.ndarray, dual: np.ndarray, gap: np.ndarray, imbalance: np.ndarray
 ) -> np.ndarray:
@@ -54,7 +54,7 @@ class Solves(NamedTuple):
     dual: np.ndarray  # (B, w)
     gap: np.ndarray  # (B,): the sign gap of all rows
     imbalance: np.ndarray  # (B, q)
-    exact: np.ndarray  # (B,): whether the working set is solved as well as rounding allows
+    excess: np.ndarray  # (B,): the working set's duality gap, over what rounding leaves
     crossed: np.ndarray  # (B,): whether held rows changed sign
 
     def take(self, rows: np.ndarray) -> "Solves":
@@ -109,7 +109,7 @@ class SortedRows:
                 gaps[rows] = sign_gap(moved, self.dual[held])
         return gaps
 
-# %% ../../../nbs/families/lad/refits.ipynb #f6119f23
+# %% ../../../nbs/families/lad/refits.ipynb #aad684c1
 MAX_TABLEAU = 2048  # the most rows for which a tableau, of their number squared, is made
 EXACT_GAPS = 20  # a solve within so many times the gap that rounding leaves is as good as any
 
@@ -138,14 +138,15 @@ class WorkingSet:
                     np.arange(self.size) == nearest,
                 )
             self._tableaus[sign] = Tableau(
-                self.design, self.rows.penalty, residuals, self.dual, touching
+                self.design, self.rows.penalty, residuals, self.dual, touching, self.rows.imbalance
             )
         return self._tableaus[sign]
 
     def moves(self, residuals: np.ndarray, dual: np.ndarray, pulls: np.ndarray) -> np.ndarray:
         """Give the moves, shape (B, q), that lead to these residuals and dual values."""
         unit, design = self.rows.spread, self.design
-        forces = (self.residuals - residuals + unit * (dual - self.dual)) @ design + unit * pulls
+        forces = (self.residuals - residuals + unit * (dual - self.dual)) @ design
+        forces += unit * (pulls - self.rows.imbalance)
         return np.linalg.solve(design.T @ design + np.diag(unit * self.rows.penalty), forces.T).T
 
     def by_pivots(self, pulls: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -171,10 +172,11 @@ class WorkingSet:
         gap += FEW_ULPS * lengths * ((1 - np.abs(dual)) @ rows.norms[: self.size])
         imbalance = rows.penalty * moves - (dual - self.dual) @ self.design - pulls + rows.imbalance
         least = self.floor + 2 * rows.gap_rounding
-        exact = rows.error(gap, imbalance) ** 2 <= EXACT_GAPS * least
+        growth = 1 + lengths * rows.norms[: self.size].mean() / rows.spread
+        excess = rows.error(gap, imbalance) ** 2 / (least * growth)
         held = rows.held_gap(moves, self.size)
         total = np.maximum(gap + held + 2 * rows.gap * (not self.whole), least)
-        return Solves(moves, dual, total, imbalance, exact, held > gap + rows.gap)
+        return Solves(moves, dual, total, imbalance, excess, held > gap + rows.gap)
 
     def radius(self, solves: Solves, pinned: bool) -> np.ndarray:
         """Bound the solves' Euclidean error by the penalty, and if asked by the pinned rows."""
@@ -184,7 +186,7 @@ class WorkingSet:
             return np.minimum(radius, pinned_radius(gram, self.rows.penalty, *solves[1:4]))
         return radius
 
-# %% ../../../nbs/families/lad/refits.ipynb #1f400d64
+# %% ../../../nbs/families/lad/refits.ipynb #d7da0da5
 class PulledFit:
     """A plain `fit`, ready to be pulled by new rows."""
 
@@ -210,7 +212,7 @@ class PulledFit:
             if size not in self._sets:
                 self._sets[size] = WorkingSet(rows, size)
             for part in (group & up, group & ~up) if self._sets[size].slides else (group,):
-                for block in blocks(np.flatnonzero(part), 4 * size * (q + 8), MEMORY_FLOATS):
+                for block in blocks(np.flatnonzero(part), 2 * size * (q + 8), MEMORY_FLOATS):
                     yield block, self._sets[size]
             if size == n:
                 wanted[group] = False
@@ -231,7 +233,7 @@ class PulledFit:
                 if self.rows.fit_intercept:
                     moves[:, 0] += (low + high) / 2 / working.design[0, 0]
                 solves = working.measure(moves, dual, pulls[block])
-                final = solves.exact
+                final = solves.excess <= EXACT_GAPS
                 if solve == working.by_interior:  # only more rows could make it better
                     final = working.whole | (
                         solves.gap
