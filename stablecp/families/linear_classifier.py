@@ -5,15 +5,15 @@
 # %% auto #0
 __all__ = ['LinearClassifier', 'LogisticOptimum']
 
-# %% ../../nbs/families/linear_classifier.ipynb #4833238a
-from typing import Any, Self
-
+# %% ../../nbs/families/linear_classifier.ipynb #f64d7360
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, log_softmax, softmax
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .optimum import FinishedFit
 
 # %% ../../nbs/families/linear_classifier.ipynb #d723dc95
 class LinearClassifier(ClassifierMixin, BaseEstimator):
@@ -57,8 +57,8 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
-# %% ../../nbs/families/linear_classifier.ipynb #d7a22fae
-class LogisticOptimum(LinearClassifier):
+# %% ../../nbs/families/linear_classifier.ipynb #a2962f67
+class LogisticOptimum(FinishedFit, LinearClassifier):
     """The exact minimiser of the objective of a scikit-learn `LogisticRegression`.
 
     Parameters
@@ -71,13 +71,3 @@ class LogisticOptimum(LinearClassifier):
     classes_ : ndarray of shape (K,)
     coef_, intercept_ : ndarrays of shapes (K, p) and (K,), or (1, p) and (1,) for two classes
     """
-
-    def __init__(self, estimator: Any) -> None:
-        self.estimator = estimator
-
-    def __sklearn_clone__(self) -> Any:
-        return clone(self.estimator)
-
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Refuse: a conformal estimator makes this model. Fit `estimator`, or a clone, instead."""
-        raise TypeError(f"This holds a finished fit. To fit again, use {self.estimator!r}.")
