@@ -267,6 +267,7 @@ def main() -> None:
     options = parser.parse_args()
     logging.disable(logging.INFO)
     warnings.filterwarnings("ignore", message=".*refine=True")
+    warnings.filterwarnings("ignore", message=".*only one of their class")
     with threadpool_limits(1):
         for name in options.only:
             publish(name, *studies[name](), f"{versions('mapie', 'lightgbm')}.", write=True)

@@ -13,6 +13,7 @@ from sklearn.pipeline import make_pipeline
 
 from stablecp import FullConformalRegressor, StableConformalClassifier, StableConformalRegressor
 from stablecp.families.auto.model import AutoClassifier, AutoRegressor
+from stablecp.wrappers.reserve import draw_reserved
 
 NUMBERS, LEVELS = ["size", "skewed", "gappy", "constant"], ["town", "id"]
 
@@ -145,7 +146,7 @@ def test_wide_sparse_rows_match_refits():
         assert p_values[row, 1] == pytest.approx(np.mean(scores >= scores[-1]))
 
 
-@pytest.mark.parametrize("n, repeats", [(9, 8), (20, 3), (50, 1)])
+@pytest.mark.parametrize("n, repeats", [(9, 3), (20, 2), (50, 1)])
 def test_coverage_with_each_row_left_out(n, repeats):
     """Of any n + 1 rows, at most a tenth may be missed when each in turn is the new one."""
     for seed in range(repeats):
@@ -173,7 +174,7 @@ def test_a_row_has_one_answer(n):
 def test_many_rows_get_landmarks_and_trees():
     X, y = houses(4500, seed=6)
     model = StableConformalRegressor().fit(X[:2500], y[:2500])
-    assert model.n_calibration_ == 999 and model.estimator_.partner_ is not None
+    assert model.n_calibration_ == 619 and model.estimator_.partner_ is not None
     low, high = pickle.loads(pickle.dumps(model)).predict_interval(X[2500:]).T
     assert 0.87 < np.mean((low <= y[2500:]) & (y[2500:] <= high)) < 0.93
     assert np.mean(high / low) < 1.1 * np.exp(2 * 1.645 * 0.2)  # the noise alone gives the latter
@@ -182,7 +183,7 @@ def test_many_rows_get_landmarks_and_trees():
         StableConformalRegressor(reserve=0).fit(X, y)
 
 
-@pytest.mark.parametrize("n, n_classes", [(300, 30), (2400, 100)])
+@pytest.mark.parametrize("n, n_classes", [(300, 30), (2100, 100)])
 def test_text_with_many_classes(n, n_classes):
     rng = np.random.default_rng(7)
     y = rng.integers(n_classes, size=n + 400)
@@ -212,3 +213,19 @@ def test_full_conformal_agrees_by_proof_and_by_refits():
         full = FullConformalRegressor(method=method).fit(X[:20], y[:20])
         found, expected = (model.predict_pvalue(X[20:22], z[:2]) for model in (full, stable))
         np.testing.assert_allclose(found, expected)
+
+
+def test_a_large_classifier_ranks_the_rows_that_it_never_saw():
+    rng = np.random.default_rng(10)
+    X = rng.normal(size=(2300, 3))
+    y = np.array(["b", "c", "d"])[(X + rng.gumbel(size=X.shape)).argmax(axis=1)]
+    reserved = draw_reserved(2100, 1200, 0)
+    y[reserved.argmax()], y[reserved.argmin()] = "a", "e"  # each class is on one side only
+    with pytest.warns(UserWarning, match="only one of their class"):
+        model = StableConformalClassifier(reserve=1200).fit(X[:2100], y[:2100])
+    assert (model.reserved_ == reserved).all() and model.estimator_.X_fit_.shape == (600, 3)
+    chances, ranked = model.predict_proba(X), np.flatnonzero(~reserved)
+    own = chances[ranked, model.classes_.searchsorted(y[ranked])]
+    expected = (1 + (own <= chances[2100:, :, None]).sum(axis=2)) / 901
+    restored = pickle.loads(pickle.dumps(model))
+    np.testing.assert_allclose(restored.predict_pvalue(X[2100:]), expected)

@@ -90,6 +90,14 @@ def test_a_bad_column_is_named(name, value, message):
         AutoRegressor().fit(frame, y).predict(frame.assign(**{name: value}))
 
 
+@pytest.mark.parametrize("text", ["{},5", "{}.25", "2024-03-{:02}", "{}/03/2024 10:00"])
+def test_numbers_or_dates_left_as_text_are_named(text):
+    X = pd.DataFrame({"code": [f"{day:05}" for day in range(1, 29)]})
+    with pytest.warns(UserWarning, match="'raw' of X holds text") as caught:
+        AutoRegressor().fit(X.assign(raw=[text.format(day) for day in range(1, 29)]), np.arange(28))
+    assert len(caught) == 1
+
+
 def test_units_of_the_columns_and_labels_do_not_matter():
     rng = np.random.default_rng(1)
     X = rng.normal(size=(90, 3))

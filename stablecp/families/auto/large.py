@@ -4,7 +4,8 @@
 
 # %% auto #0
 __all__ = ['MOST_KERNEL_ROWS', 'LANDMARKS', 'LANDMARKS_PER_CLASS', 'MOST_LANDMARK_ROWS', 'MOST_TREE_CLASSES', 'COMMON_LEVEL',
-           'MOST_LEVELS', 'MOST_LINEAR_TARGETS', 'LINEAR_TOLERANCE', 'fit_landmarks', 'fit_partner', 'partner_outputs']
+           'MOST_LEVELS', 'MOST_LINEAR_TARGETS', 'LINEAR_TOLERANCE', 'SOFTNESS', 'fit_landmarks', 'fit_partner',
+           'partner_outputs', 'as_probabilities']
 
 # %% ../../../nbs/families/auto/large.ipynb #bf0586e6
 from collections.abc import Callable
@@ -49,11 +50,12 @@ def fit_landmarks(
     coefficients -= coefficients.mean(axis=0)  # they sum to zero, but for rounding
     return coefficients, solution[0] - gram.mean(axis=0) @ coefficients
 
-# %% ../../../nbs/families/auto/large.ipynb #a908095c
+# %% ../../../nbs/families/auto/large.ipynb #78defdb1
 MOST_TREE_CLASSES = 20
 COMMON_LEVEL, MOST_LEVELS = 20, 250
 MOST_LINEAR_TARGETS = 2**24  # rows times classes, as the linear model's targets are dense
 LINEAR_TOLERANCE = 1e-3
+SOFTNESS = 10.0  # outputs are bent upward only where they fall below about 1 / (10 K)
 
 
 def fit_partner(X: Any, targets: Any, scale: np.ndarray, random_state: Any) -> Any:
@@ -66,7 +68,7 @@ def fit_partner(X: Any, targets: Any, scale: np.ndarray, random_state: Any) -> A
         rows = slice(MOST_LINEAR_TARGETS // targets.shape[1])
         linear = Ridge(scale[0] ** 2, solver="sparse_cg", tol=LINEAR_TOLERANCE)
         return linear.fit(X[rows], targets[rows].toarray() if classes else targets)
-    if classes and not 1 < targets.shape[1] <= MOST_TREE_CLASSES:
+    if classes and not 1 < len(np.unique(targets.indices)) <= MOST_TREE_CLASSES:
         return None
     levels = np.flatnonzero(scale == 0)
     encoder = OrdinalEncoder(
@@ -86,6 +88,16 @@ def fit_partner(X: Any, targets: Any, scale: np.ndarray, random_state: Any) -> A
     return make_pipeline(steps, trees).fit(X, targets.indices if classes else targets[:, 0])
 
 
-def partner_outputs(partner: Any, X: Any) -> np.ndarray:
-    """Give its estimates of the targets, with shape (m, K)."""
-    return getattr(partner, "predict_proba", partner.predict)(X).reshape(X.shape[0], -1)
+def partner_outputs(partner: Any, X: Any, n_targets: int) -> np.ndarray:
+    """Give its estimates of the targets, with shape (m, K). A class that it never saw gets 0."""
+    if not hasattr(partner, "predict_proba"):
+        return partner.predict(X).reshape(X.shape[0], n_targets)
+    outputs = np.zeros((X.shape[0], n_targets))
+    outputs[:, partner.classes_] = partner.predict_proba(X)
+    return outputs
+
+
+def as_probabilities(outputs: np.ndarray) -> np.ndarray:
+    """Make estimates of one-hot labels, shape (m, K), positive and of sum 1."""
+    positive = np.logaddexp(0.0, SOFTNESS * outputs.shape[1] * outputs)
+    return positive / positive.sum(axis=1, keepdims=True)

@@ -6,7 +6,7 @@
 __all__ = ['Settings', 'ROUND_UP', 'REGRESSION_ALPHAS', 'FEWEST_FOR_WEIGHTS', 'CLASS_ALPHAS', 'RoundedScales', 'plain_scales',
            'KernelRows', 'BlendRows', 'AutoModel', 'AutoRegressor', 'auto_residuals', 'AutoClassifier']
 
-# %% ../../../nbs/families/auto/model.ipynb #0d975db2
+# %% ../../../nbs/families/auto/model.ipynb #3facbbb1
 from functools import partial
 from typing import Any, Self
 
@@ -18,13 +18,19 @@ from sklearn.utils import Tags, check_consistent_length, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
-from .columns import category_flags, column_kinds, read_table
+from stablecp.families.auto.columns import (
+    category_flags,
+    column_kinds,
+    read_table,
+    warn_of_unparsed,
+)
 from .kernels import DISTANCES, features, kernels
 from stablecp.families.auto.large import (
     LANDMARKS,
     LANDMARKS_PER_CLASS,
     MOST_KERNEL_ROWS,
     MOST_LANDMARK_ROWS,
+    as_probabilities,
     fit_landmarks,
     fit_partner,
     partner_outputs,
@@ -113,13 +119,15 @@ class BlendRows:
         """Give what the blend's one spectrum projects, with shape (m, 2)."""
         return [self.model._parts(X)[:, 0]]
 
-# %% ../../../nbs/families/auto/model.ipynb #0bc0be7d
+# %% ../../../nbs/families/auto/model.ipynb #802b5ef2
 class AutoModel(BaseEstimator):
     """The steps of both default models. Subclasses say how the targets are fitted."""
 
     _mixes: tuple[str, ...]
     _sparse_mixes = ("nearly linear", "radial")
     _fewest_to_learn: int
+    alpha_: float
+    blend_: Any
 
     def __init__(self, *, random_state: Any = 0, settings: Settings | None = None) -> None:
         self.random_state = random_state
@@ -158,7 +166,8 @@ class AutoModel(BaseEstimator):
             )
         validate_data(self, X, y, skip_check_array=True)
         y = self._read_targets(column_or_1d(y, warn=True))
-        kinds = column_kinds(X) if self.settings is None else self.settings["kinds"]
+        if (kinds := (self.settings or {}).get("kinds")) is None:
+            warn_of_unparsed(X, kinds := column_kinds(X))
         check_consistent_length(matrix := read_table(X, kinds), y)
         return matrix, kinds, y
 
@@ -177,10 +186,15 @@ class AutoModel(BaseEstimator):
         """Fit on a matrix. Give what reads new rows, and the fits that were chosen among."""
         names = self._sparse_mixes if sparse.issparse(X) else self._mixes
         rows = KernelRows(X, settings, ("learnt",) if "weights" in settings else names)
-        self.settings_, self.X_fit_, self.partner_ = settings, X, None
+        self.settings_, self.X_fit_, self.partner_, self.blend_ = settings, X, None, None
         fits, index = self._tune(rows.grams(), y)
         self.kernel_ = rows.names[index]
         return rows, fits
+
+    def _adopt(self, settings: Settings) -> None:
+        """Take over the large fit that the `settings` hold."""
+        fitted = vars(settings["fitted"].estimator)
+        self.__dict__.update({name: value for name, value in fitted.items() if name.endswith("_")})
 
     def _solve_large(self, X: Any, y: np.ndarray, settings: Settings) -> None:
         """Choose the kernel and penalty on the landmarks alone, then fit on more rows."""
@@ -206,7 +220,7 @@ class AutoModel(BaseEstimator):
         parts = [np.vstack([kernel.cross(X[rows])[0] @ self.dual_coef_ for rows in chunks])]
         parts[0] += self.intercept_
         if self.partner_ is not None:
-            parts.append(partner_outputs(self.partner_, X))
+            parts.append(partner_outputs(self.partner_, X, len(self.intercept_)))
         return np.stack(parts, axis=-1)
 
     def _outputs(self, X: Any) -> np.ndarray:
@@ -224,14 +238,12 @@ class AutoModel(BaseEstimator):
         """Set `alpha_`, `dual_coef_` and `intercept_`. Give the fits, and the winning kernel."""
         raise NotImplementedError
 
-    alpha_: float
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
-# %% ../../../nbs/families/auto/model.ipynb #064eb8a9
+# %% ../../../nbs/families/auto/model.ipynb #1029eecd
 REGRESSION_ALPHAS = 10 ** (np.arange(-12, 7) / 2)
 FEWEST_FOR_WEIGHTS = 60
 
@@ -267,8 +279,8 @@ class AutoRegressor(RegressorMixin, AutoModel):
         The training rows or landmarks as numbers, their coefficients, and the constant.
     partner_ : estimator or None
         Past 2,000 rows, the model whose outputs are blended with the landmarks'.
-    blend_ : ndarray of shape (3,)
-        With a partner: a constant, and the weights of the landmarks and of the partner.
+    blend_ : ndarray of shape (3,), or None
+        Past 2,000 rows: a constant, and the weights of the landmarks and of the partner.
     """
 
     _mixes = ("additive", "smooth", "nearly linear", "interacting")
@@ -298,8 +310,7 @@ class AutoRegressor(RegressorMixin, AutoModel):
     def _solve(self, X: Any, y: np.ndarray, settings: Settings) -> tuple[Any, Any]:
         if "fitted" not in settings:
             return super()._solve(X, y, settings)
-        fitted = vars(settings["fitted"].estimator)
-        self.__dict__.update({name: value for name, value in fitted.items() if name.endswith("_")})
+        self._adopt(settings)
         rows = BlendRows(self)
         tuning = tune([LinearSpectrum(rows(X)[0], True)], self._targets(y)[:, 0], RIDGE_ALPHAS)
         self.blend_ = np.append(tuning.intercept, tuning.coef)
@@ -329,7 +340,7 @@ def auto_residuals(model: AutoRegressor, X: Table, y: np.ndarray) -> tuple[np.nd
     residuals, shares = tuning.residuals()
     return residuals * (np.ptp(y) / (np.ptp(model._targets(y)) or 1.0)), shares
 
-# %% ../../../nbs/families/auto/model.ipynb #444a532a
+# %% ../../../nbs/families/auto/model.ipynb #da688ffd
 CLASS_ALPHAS = 10 ** (np.arange(-4, 5) / 2)
 
 
@@ -338,7 +349,7 @@ class AutoClassifier(ClassifierMixin, AutoModel):
 
     It takes the same tables as `AutoRegressor`, and hundreds of classes. Its probabilities are a
     softmax of the fitted outputs: good for ranking the classes, but not calibrated. Past 2,000 rows
-    it averages landmarks and boosted trees, or a linear model for wide sparse rows.
+    they are an average of landmarks and boosted trees, or of a linear model for wide sparse rows.
 
     Parameters
     ----------
@@ -354,7 +365,7 @@ class AutoClassifier(ClassifierMixin, AutoModel):
         The kernel chosen: "interacting" or "additive"; for sparse rows "nearly linear" or "radial".
     alpha_ : float
         The penalty chosen.
-    settings_, X_fit_, dual_coef_, intercept_, partner_
+    settings_, X_fit_, dual_coef_, intercept_, partner_, blend_
         As for `AutoRegressor`.
     """
 
@@ -371,12 +382,18 @@ class AutoClassifier(ClassifierMixin, AutoModel):
         return self.classes_[best]
 
     def _predict(self, X: Any) -> np.ndarray:
-        return class_probabilities(self._outputs(X))
+        return (class_probabilities if self.blend_ is None else as_probabilities)(self._outputs(X))
 
     def _read_targets(self, y: np.ndarray) -> np.ndarray:
         check_classification_targets(check_array(y, dtype=None, ensure_2d=False, input_name="y"))
         self.classes_, labels = np.unique(y, return_inverse=True)
         return labels
+
+    def _solve(self, X: Any, y: np.ndarray, settings: Settings) -> tuple[Any, Any]:
+        if "fitted" not in settings:
+            return super()._solve(X, y, settings)
+        self._adopt(settings)  # a few thousand rows are too few to improve a fit of many classes
+        return None, None
 
     def _targets(self, y: np.ndarray) -> Any:
         return sparse.eye_array(len(self.classes_), format="csr")[y]
