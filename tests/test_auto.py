@@ -177,7 +177,8 @@ def test_many_rows_get_landmarks_and_trees():
     assert model.n_calibration_ == 619 and model.estimator_.partner_ is not None
     low, high = pickle.loads(pickle.dumps(model)).predict_interval(X[2500:]).T
     assert 0.87 < np.mean((low <= y[2500:]) & (y[2500:] <= high)) < 0.93
-    assert np.mean(high / low) < 1.1 * np.exp(2 * 1.645 * 0.2)  # the noise alone gives the latter
+    noise_alone = y.mean() * 2 * np.sinh(1.645 * 0.2) / np.exp(0.2**2 / 2)
+    assert np.mean(high - low) < 1.1 * noise_alone
     np.testing.assert_allclose(model.predict(X[:50]), model.estimator_.predict(X[:50]))
     with pytest.raises(ValueError, match="reserve"):
         StableConformalRegressor(reserve=0).fit(X, y)

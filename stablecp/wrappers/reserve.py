@@ -7,7 +7,7 @@ __all__ = ['ENOUGH_RANKED', 'MOST_RANKED', 'SCALING_ROWS', 'usual_count', 'half_
            'take_apart', 'needs_route', 'Learner', 'dense_columns', 'wanted_count', 'refuse_unreserved', 'learn',
            'record', 'certify_record', 'learn_steps']
 
-# %% ../../nbs/wrappers/reserve.ipynb #4ae90e81
+# %% ../../nbs/wrappers/reserve.ipynb #71e93269
 import warnings
 from functools import partial
 from numbers import Integral, Real
@@ -24,7 +24,7 @@ from sklearn.utils import check_random_state
 
 from ..families.learnt.routes import ROUTES, choose_route, is_cubic
 from ..tables.rows import Table, copy_rows, take_columns, take_rows
-from .auto import is_auto, past_limit, reserved_count, teach
+from .auto import is_auto, reserved_count, teach
 from .columns import used_columns
 from .dispatch import certify, family_of, objection_to
 from .freezing import freeze, needs_reserve, training_features
@@ -201,7 +201,7 @@ class Learner:
             whole = clone(wrapper).set_params(regressor=whole)
         return whole
 
-# %% ../../nbs/wrappers/reserve.ipynb #37b33905
+# %% ../../nbs/wrappers/reserve.ipynb #2c35bd73
 def dense_columns(X: Table) -> int:
     """Give the number of columns, or 0 for a sparse matrix."""
     return 0 if sparse.issparse(X) or len(X.shape) < 2 else X.shape[1]
@@ -259,11 +259,7 @@ def learn(
         if not all_columns:
             learner.drop_unused_columns()
         model = learner.model
-        if (
-            too_large
-            or needs_route(model)
-            or (count and past_limit(model, n) and is_classifier(model))
-        ):
+        if too_large or needs_route(model):
             learner.freeze_model()
         elif count and is_auto(model) and (asked or reserved_count(model, n, dense_columns(X))):
             learner.teach_default()
