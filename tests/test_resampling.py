@@ -373,6 +373,12 @@ def test_noise_never_sees_the_labels_that_calibrate(noise, frozen):
     assert np.ptp(widths[0]) > 0.1 and np.ptp(widths[1] / widths[0]) < 1e-9
 
 
+def test_noise_stops_fitting_once_it_has_errors_enough(monkeypatch):
+    monkeypatch.setattr("stablecp.estimators.heldout.NOISE_ROWS", 20)
+    ours = SplitConformalRegressor(Ridge(), noise=KNeighborsRegressor()).fit(X, Y)
+    assert ours._fitted.saved["learnt"]["noise"][0]["model"].n_samples_fit_ == 20
+
+
 def test_noise_learns_from_errors_on_unseen_rows():
     ours = SplitConformalRegressor(KNeighborsRegressor(1), noise=Ridge()).fit(X, Y)
     widths = np.diff(ours.predict_interval([[-1, 0, 1], [1, 0, 1]]))[:, 0]
@@ -551,7 +557,9 @@ def test_classes_match_their_definition(method, options, model, score):
     np.testing.assert_allclose(ours.fit(X, LABELS).predict_pvalue(NEW[:4]), exact)
     with warnings.catch_warnings(action="ignore"):  # a class has few rows in some segment
         sets = ours.predict_set(NEW[:4], 0.7)
+        several = ours.predict_set(X, [0.3, 0.6, 0.7, 0.9])
     assert np.array_equal(sets, exact > 0.3 + 1e-12)
+    assert np.array_equal(several, ours.predict_pvalue(X)[..., None] - 1e-12 > [0.7, 0.4, 0.3, 0.1])
     assert score == "lac" or options or method == "cross" or sets.any(axis=1).all()
 
 

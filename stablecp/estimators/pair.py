@@ -5,19 +5,19 @@
 # %% auto #0
 __all__ = ['QuantilePair']
 
-# %% ../../nbs/estimators/pair.ipynb #b25934ce
+# %% ../../nbs/estimators/pair.ipynb #a73cb164
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import Tags, get_tags
+from sklearn.utils import Tags, column_or_1d, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from .fitting import fit_clone, is_trained, predict_points
 from ..tables.rows import as_table, copy_rows
 
-# %% ../../nbs/estimators/pair.ipynb #f0b11354
+# %% ../../nbs/estimators/pair.ipynb #d9446a92
 class QuantilePair(RegressorMixin, BaseEstimator):
     """Two regressors, of a low and of a high quantile of the target, as one.
 
@@ -42,6 +42,7 @@ class QuantilePair(RegressorMixin, BaseEstimator):
         for name, model in [("low", self.low), ("high", self.high)]:
             if isinstance(model, type) or not hasattr(model, "predict"):
                 raise ValueError(f"{name} must be a regressor of a quantile; got {model!r}.")
+        y = column_or_1d(y, warn=True) if np.asarray(y).ndim == 2 else y
         self.low_, self.high_ = (
             fit_clone(model, copy_rows(X), y, fit_params) for model in (self.low, self.high)
         )
@@ -62,6 +63,11 @@ class QuantilePair(RegressorMixin, BaseEstimator):
     def n_features_in_(self) -> int:
         """The number of columns that the models were fitted on."""
         return self.low_.n_features_in_
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        """Their names, if they had any."""
+        return self.low_.feature_names_in_
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "low_") or (is_trained(self.low) and is_trained(self.high))

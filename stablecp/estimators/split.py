@@ -51,7 +51,7 @@ def _warn_if_trained(estimator: Any) -> None:
             stacklevel=5,
         )
 
-# %% ../../nbs/estimators/split.ipynb #4c19d345
+# %% ../../nbs/estimators/split.ipynb #a6347a5d
 class SplitConformalRegressor(ConformalRegressor, HoldsOutRows):
     """Split conformal intervals around any regressor or pipeline.
 
@@ -70,8 +70,8 @@ class SplitConformalRegressor(ConformalRegressor, HoldsOutRows):
         "relative" divides the label's distance by the prediction, and "pearson" by its root.
     noise : "auto", regressor or function of X, optional
         Divides each score by the size of the error at its row. "auto" and a regressor learn it from
-        the rows that do not calibrate, by three more fits. A function, or a frozen regressor,
-        gives it directly.
+        the rows that do not calibrate, by up to three more fits. A function, or a frozen
+        regressor, gives it directly.
     random_state : int, RandomState or None, default=0
         Seeds the split, which is that of `train_test_split` with the same seed.
     confidence_level : float or list of floats, default=0.9

@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = ['MAX_SORTED', 'FixedScores', 'FixedSets', 'Forecast', 'FixedIntervals']
 
-# %% ../../nbs/ranking/fixed.ipynb #3c339e4b
+# %% ../../nbs/ranking/fixed.ipynb #8f8665b3
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from .brackets import Bracket
 from .calibration import Calibration, SortedScores, sort_scores
 from .questions import Question, Rank, Score
 
-# %% ../../nbs/ranking/fixed.ipynb #5669f310
+# %% ../../nbs/ranking/fixed.ipynb #0aa9cb5f
 MAX_SORTED = 4096  # the pairs of a calibration and a score whose sorted folds are kept
 
 
@@ -72,7 +72,7 @@ class FixedScores:
         masses = (fold.mass(scores) for fold, scores in zip(folds, own, strict=True))
         return sum(masses, start=next(masses))
 
-
+# %% ../../nbs/ranking/fixed.ipynb #81da90f3
 class FixedSets(FixedScores):
     """The certificate of classifiers. Each model gives the score of each class, one row a row."""
 
@@ -80,13 +80,27 @@ class FixedSets(FixedScores):
         self, models: Sequence[Callable], scores: np.ndarray, folds: np.ndarray, n_classes: int
     ) -> None:
         super().__init__(models, scores[None], folds)
-        self.row_cost = 6 * n_classes
+        self.row_cost = (5 + len(models)) * n_classes
+        self._pooled = self if len(models) == 1 else FixedScores(models[:1], scores[None], folds)
 
     def masses(self, X: Any, z: np.ndarray, question: Question) -> tuple[np.ndarray, np.ndarray]:
-        """Give the exact mass of the classes at the positions `z`, shape (m, G), twice."""
-        columns = z[0].astype(int)
-        masses = self.total_mass((scores[:, columns] for scores in self.outputs(X)), question)
-        return masses, masses
+        """Bound the mass of the classes at `z`, shape (m, G), well enough for the question."""
+        own = [scores.take(z[0].astype(int), axis=1) for scores in self.outputs(X)]
+        if not len(question.ranks) or question.calibration.weights is not None:
+            masses = self.total_mass(iter(own), question)
+            return masses, masses
+        (pooled,) = self._pooled.sorted_folds(question.calibration, question.score)
+        least, most = reduce(np.minimum, own), reduce(np.maximum, own)
+        lower, upper = np.zeros(z.shape, dtype=int), np.full(z.shape, question.calibration.total)
+        mixed = np.zeros(z.shape, dtype=bool)
+        for rank in question.levels():
+            inside, outside = most <= (kth := pooled.kth(rank.value)), least > kth
+            lower = np.maximum(lower, inside * rank.need)
+            upper = np.where(outside, rank.need - 1, upper)
+            mixed |= inside == outside
+        if mixed.any():
+            lower[mixed] = upper[mixed] = self.total_mass((s[mixed] for s in own), question)
+        return lower, upper
 
 # %% ../../nbs/ranking/fixed.ipynb #4eda2176
 class Forecast(NamedTuple):
