@@ -218,3 +218,31 @@ def test_the_table_against_refits():
             False,
             False,
         ]
+
+
+@pytest.mark.parametrize("side", SIDES)
+def test_the_table_allows_for_a_change_of_penalty(side):
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        X, new = rng.normal(size=(3000, 2)), 3 * rng.normal(size=(200, 2))
+        y = 0.05 * X[:, 0] + rng.normal(size=3000)
+        certificate = certify(TunedRidge(), X, y)[1]
+        question = Question.marginal(3000, [2701], side=side, studentized=True, tol=1.0)
+        quick = certificate.choices.screen(new, question, None)
+        exact = certificate.bracket(new, question._replace(tol=None))
+        if certificate.choices.tuning.alpha < 1e6:  # with no signal found, the table declines
+            assert np.isfinite(quick.inner).any(axis=1).mean() > 0.9
+        assert (OUTWARD * quick.outer >= OUTWARD * exact.inner).all()
+        assert not (OUTWARD * quick.inner > OUTWARD * exact.outer).any()
+
+
+def test_one_sided_pieces_name_the_refit_s_penalty_far_from_the_end():
+    rng = np.random.default_rng(0)
+    X, x = rng.normal(size=(200, 3)), rng.normal(size=(1, 3))
+    y, model = X[:, 0] + rng.normal(size=200), MODELS["tuned"]
+    choices, question = certify(model, X, y)[1].choices, Question.marginal(200, [181], side="upper")
+    pieces = list(choices.pieces(choices.prepare(x), question, np.array([[-300.0, np.inf]])))
+    assert len(pieces) > 3
+    for key, _, spans in pieces:
+        labels = np.append(y, spans[0].mean())
+        assert TunedRidge(model.alphas).fit(np.vstack([X, x]), labels).alpha_ == model.alphas[key]

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['TOP_LEVERAGE', 'RANK_CELLS', 'SHEET_CELLS', 'Rivals', 'Locating', 'rung', 'distance_ranges', 'LeverageTable']
 
-# %% ../../nbs/ranking/leverage.ipynb #e5e59818
+# %% ../../nbs/ranking/leverage.ipynb #665cc2b4
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
@@ -15,11 +15,11 @@ from ..numerics.allowances import SAFETY, SOLVER_MARGIN
 from ..numerics.memo import Memo
 from .bands import find_band
 from .brackets import Bracket
-from .calibration import kth_smallest
+from .calibration import kth_smallest, sort_scores
 from .limits import Smoother, quotient_range
 from .questions import Question, Rank, Score
 
-# %% ../../nbs/ranking/leverage.ipynb #32fff6a0
+# %% ../../nbs/ranking/leverage.ipynb #573ffebc
 TOP_LEVERAGE = 2.0**-5  # the highest rung: above it the bracket is some percent loose
 RANK_CELLS = 4096  # weighted ranks are rounded outward to this share of the total weight
 SHEET_CELLS = 64  # and are tabulated this many at a time
@@ -57,7 +57,7 @@ def distance_ranges(
     pull, moved = np.sqrt(theirs * own), smoother.locating_error + rivals.distance * np.sqrt(theirs)
     if score.studentized:
         least = (np.sqrt(np.maximum(1 - theirs, 0.0)) - pull) / np.sqrt(1 + own)
-        most = np.sqrt(1 - (1 - share) / rivals.ratio + pull * pull) + pull
+        most = np.sqrt(1 + pull * pull) + pull
     else:
         least, most = (1 - pull) / (1 + own), 1 + pull
     residuals = smoother.residuals[rows]
@@ -68,7 +68,7 @@ def distance_ranges(
     apart, rays = smoother.locating_error + rivals.distance * np.sqrt(leverage), least <= margin
     return np.where(rays, floor, low) - apart, np.where(rays, np.inf, high) + apart
 
-# %% ../../nbs/ranking/leverage.ipynb #2064df7b
+# %% ../../nbs/ranking/leverage.ipynb #20aecfa8
 class LeverageTable:
     """A screen for `smoother`.
 
@@ -91,12 +91,15 @@ class LeverageTable:
         radius = SAFETY * max(abs(band.floor), abs(band.ceiling))
         if self.rivals is not None and radius < rivals.radius:  # no end is further, so look again
             rivals = self.rivals(rank.highest(), radius)
-        tops = 2.0 ** (np.arange(self._first, rung(TOP_LEVERAGE)) - 1022)
+        tops = 2.0 ** (np.arange(self._first, int(rung(TOP_LEVERAGE))) - 1022)
         ranges = np.array(distance_ranges(smoother, score, rivals, tops[:, None], band.rows))
         if band.weights is None:
             ends = kth_smallest(ranges, band.rank)[:, None]
         else:
-            ends = np.stack([kth_smallest(ranges, k, band.weights) for k in band.rank], axis=1)
+            found = [
+                [sort_scores(row, band.weights).kth(band.rank) for row in end] for end in ranges
+            ]
+            ends = np.swapaxes(found, 1, 2)
         ends = np.append(ends, np.full((*ends.shape[:2], 1), np.inf), axis=2)  # past the top rung
         proven = (np.abs(ends[0]) < rivals.radius) & ((ends[0] >= 0) | (score.side != "both"))
         return np.where(proven, ends, np.array([np.nan, np.inf])[:, None, None])
@@ -134,7 +137,6 @@ class LeverageTable:
         rungs, hulls = rung(SAFETY * leverage), np.empty((2, 2, len(question.ranks), len(leverage)))
         for level, rank in enumerate(question.levels()):
             ends = self._look_up(rank, rungs)
-            free = None if len(signs) == 2 else ends + np.inf
-            np.subtract(prediction, ends if -1 in signs else free, out=hulls[:, 0, level])
-            np.add(prediction, ends if 1 in signs else free, out=hulls[:, 1, level])
+            np.subtract(prediction, ends if -1 in signs else ends + np.inf, out=hulls[:, 0, level])
+            np.add(prediction, ends if 1 in signs else ends + np.inf, out=hulls[:, 1, level])
         return Bracket(*hulls.transpose(0, 3, 1, 2)).clip(window)

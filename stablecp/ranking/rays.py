@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['NEAR_RAY', 'rows_with_rays', 'counting_intervals']
 
-# %% ../../nbs/ranking/rays.ipynb #59548854
+# %% ../../nbs/ranking/rays.ipynb #3d7677cc
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -15,13 +16,13 @@ from ..numerics.blocks import blocks
 from .calibration import Calibration
 from .limits import Embedded, Limits
 
-# %% ../../nbs/ranking/rays.ipynb #8b63df0e
+# %% ../../nbs/ranking/rays.ipynb #5e85d791
 NEAR_RAY = 0.995  # a closing rate under 1 - NEAR_RAY of c magnifies rounding, so is handled here
 
 
 def _terms(
     limits: Limits, new: Embedded, block: np.ndarray, rows: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray]:
     """Give c, the signed term kappa, the error in their sum, and flags for kappa = 0: (m, b)."""
     score, smoother = limits.score, limits.smoother
     pulls = new.coords[block] @ smoother.factor(rows) * limits.signs[rows]

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['UnionCertificate']
 
-# %% ../../nbs/wrappers/choices.ipynb #243c4fc3
+# %% ../../nbs/wrappers/choices.ipynb #bda2a114
 from typing import Any
 
 import numpy as np
@@ -15,16 +15,10 @@ from ..numerics.blocks import pulse
 from ..ranking.brackets import Bracket
 from ..ranking.lines import screened
 from ..ranking.questions import Question
-from . import old_choices
 
-# %% ../../nbs/wrappers/choices.ipynb #2810b30e
+# %% ../../nbs/wrappers/choices.ipynb #0bfe9a5a
 class UnionCertificate:
     """The `Certificate` of a procedure that selects among `choices` on all n + 1 rows."""
-
-    def __new__(cls, choices: Any = None) -> Any:  # until no family ranks for itself
-        if choices is None or isinstance(choices, Choices):
-            return super().__new__(cls)
-        return old_choices.UnionCertificate(choices)
 
     def __init__(self, choices: Choices) -> None:
         self.choices, self.row_cost = choices, choices.row_cost

@@ -6,11 +6,11 @@
 __all__ = ['FAMILIES', 'check_options', 'ridge_objection', 'ridge_cv_objection', 'solve_ridge', 'solve_kernel_ridge',
            'solve_ridge_cv', 'solve_tuned']
 
-# %% ../../../nbs/families/least_squares/family.ipynb #6304f436
+# %% ../../../nbs/families/least_squares/family.ipynb #8fb74330
 import warnings
 from collections.abc import Callable
-from functools import cache, partial
-from numbers import Real
+from functools import partial
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -40,22 +40,21 @@ from ...numerics.spectral import LinearSpectrum
 from ...ranking.leverage import LeverageTable
 from ...ranking.lines import LineCertificate
 
-# %% ../../../nbs/families/least_squares/family.ipynb #d9a358a3
-@cache
-def _defaults(kind: type) -> dict[str, Any]:
-    return vars(kind())
+# %% ../../../nbs/families/least_squares/family.ipynb #5e660a16
+_VALID: set[str] = set()  # the descriptions of models that have passed
 
 
 def check_options(model: Any) -> None:
     """Raise scikit-learn's own error for an invalid parameter."""
-    changed = {
-        name for name, value in _defaults(type(model)).items() if vars(model)[name] is not value
-    }
-    alpha = getattr(model, "alpha", None)
-    if changed - ({"alpha"} if isinstance(alpha, Real) and 0 <= float(alpha) < np.inf else set()):
+    options = vars(model).copy()
+    for name, kind in ("alpha", Real), ("random_state", Integral):  # these take many values
+        if isinstance(options.get(name), kind) and 0 <= options[name] < np.inf:
+            del options[name]
+    if (description := f"{type(model)} {options}") not in _VALID:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             clone(model).fit(np.eye(3) + 1, np.arange(3.0))
+        _VALID.add(description)
 
 
 def ridge_objection(model: Ridge | LinearRegression) -> str | None:

@@ -49,7 +49,7 @@ def live_pieces(
     keep = start <= end
     return winner[keep], rows[keep], start[keep], end[keep]
 
-# %% ../../../nbs/families/least_squares/grids.ipynb #9229b39c
+# %% ../../../nbs/families/least_squares/grids.ipynb #3873530e
 Inputs = Callable[[Any], Sequence[Any]]
 
 
@@ -78,13 +78,16 @@ class Candidates:
         self.offset, self.far = paths[0].offset, SETTLED * (paths[0].spread or 1.0)
         ranks = [len(path.squares) for path in paths]
         self.row_cost = row_cost + 5 * max(ranks) + sum(ranks) + 64
+        self.smoothers = Memo(self._fit, size=len(self._alphas))
         self._certificates = Memo(self._certify, size=len(self._alphas))
         self._guesses = Memo(self._guess)
 
+    def _fit(self, key: int) -> PathSmoother:
+        return PathSmoother(self.tuning.paths[self._spectrum_of[key]], self._alphas[key])
+
     def _certify(self, key: int) -> LineCertificate:
-        smoother = PathSmoother(self.tuning.paths[self._spectrum_of[key]], self._alphas[key])
         # The margin also covers neighbouring candidates whose criteria tie to rounding.
-        return LineCertificate(smoother, margin=SOLVER_MARGIN)
+        return LineCertificate(self.smoothers[key], margin=SOLVER_MARGIN)
 
     def certificate(self, key: int) -> LineCertificate:
         """Give the certificate of one candidate, built when first needed."""
@@ -106,7 +109,7 @@ class Candidates:
 
     def _guess(self, rank: Rank) -> float:
         """Give a score half a spread short of the training choice's score at `rank`."""
-        smoother, score = self.certificate(self.best.keys[0]).smoother, rank.score
+        smoother, score = self.smoothers[self.best.keys[0]], rank.score
         spreads = np.sqrt(smoother.residual_share + TINY) if score.studentized else 1.0
         scores = score.scaled(score.signs[0] * smoother.residuals / spreads)
         return float(rank.kth(scores) - rank.calibration.pick(scores).std() / 2)
@@ -123,7 +126,7 @@ class Candidates:
         """Give the cause of infinite intervals, and a remedy."""
         return explain_rays(question.score)
 
-# %% ../../../nbs/families/least_squares/grids.ipynb #62c80062
+# %% ../../../nbs/families/least_squares/grids.ipynb #ba392590
 class GridChoices(Candidates, Choices):
     """The `Choices` of a rule whose criterion is a parabola in the label."""
 
@@ -151,7 +154,7 @@ class GridChoices(Candidates, Choices):
     def _walk(
         self, new: Memo, question: Question, window: np.ndarray
     ) -> Iterator[tuple[np.ndarray, ...]]:
-        """Yield blocks of pieces: their keys, rows, starts, ends and centres' offsets."""
+        """Yield blocks of pieces: their keys, rows, starts, ends, and places from the centre."""
         rank, signs = question.levels()[-1].highest(), question.score.signs
         asked = np.flatnonzero(window[:, 0] <= window[:, 1])
         window = np.clip(window - self.offset, -self.far, self.far)

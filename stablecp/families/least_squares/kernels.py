@@ -87,7 +87,7 @@ class KernelOptimum(LinearOptimum):
             [self.kernel(to_dense(rows[at]))[0] @ self.dual_coef_ for at in parts]
         )
 
-# %% ../../../nbs/families/least_squares/kernels.ipynb #9a415f0e
+# %% ../../../nbs/families/least_squares/kernels.ipynb #fe6b95d3
 MAX_KERNEL_ERROR = 1e-2  # a fit with a larger relative error than this is refused
 
 
@@ -99,7 +99,7 @@ class KernelSmoother:
         if message := too_many_rows(model, n, MAX_KERNEL_ROWS):
             raise ValueError(message)
         self.optimum, self.alpha = KernelOptimum(copy(model)), float(np.ravel(model.alpha)[0])
-        vars(self.optimum).update(X_fit_=X, n_features_in_=p)
+        self.optimum.X_fit_, self.optimum.n_features_in_ = X, p
         gram = self.optimum.kernel(X)[0]
         error = FEW_ULPS * (1 + lapack.dlange("1", gram.T) / self.alpha)
         gram.flat[:: n + 1] += self.alpha

@@ -54,7 +54,7 @@ def shortlist(grid: PenaltyGrid, best: PenaltyGrid, leverage: float, radius: flo
     """Keep the penalties that a label within `radius` of the best prediction can select."""
     return grid.subset(grid.floor <= ceiling_within(best, leverage, radius))
 
-# %% ../../../nbs/families/least_squares/tuning.ipynb #6cdb194c
+# %% ../../../nbs/families/least_squares/tuning.ipynb #d060224e
 SHARED_LEVERAGE = 0.06  # rows below this share a shortlist, as it hardly gets any shorter
 
 
@@ -66,7 +66,7 @@ class LikelihoodChoices(GridChoices):
         self._linear = len(self.grids) == 1 and isinstance(self.best.path.spectrum, LinearSpectrum)
         self._shortlists, self._table = Memo(self._shortlist), None
         if self._linear and inputs is None:
-            self._table = LeverageTable(self.certificate(self.best.keys[0]).smoother, self._rivals)
+            self._table = LeverageTable(self.smoothers[self.best.keys[0]], self._rivals)
 
     def criterion(self, grid: PenaltyGrid, fits: GridFits) -> Parabolas:
         """Give the criterion on the n + 1 rows, as parabolas in the label less its mean."""
@@ -114,7 +114,7 @@ class LikelihoodChoices(GridChoices):
             reach = partial(rough_reach, grid, rank, noise=1.0)
             radius = live_radius(grid, self.best, TOP_LEVERAGE, reach)
         ratios, distances = compare(shortlist(grid, self.best, TOP_LEVERAGE, radius), self.best)
-        return Rivals(np.maximum(ratios, 1 / ratios).max(initial=1.0), distances.max(), radius)
+        return Rivals(ratios.max(initial=1.0), distances.max(), radius)
 
     def screen(self, X: Any, question: Question, window: np.ndarray | None) -> Bracket | None:
         """Give the leverage table's bracket, for a linear model on many rows."""
