@@ -54,7 +54,7 @@ def score_ranges(fit: Curvature, score: Score, radius: float) -> tuple[np.ndarra
     errors = radius * fit.sensitivity + END_MARGIN * np.abs(fit.scores)
     return fit.scores - errors, fit.scores + errors
 
-# %% ../../../nbs/families/logistic/certificate.ipynb #fdd10b31
+# %% ../../../nbs/families/logistic/certificate.ipynb #117e4689
 LEAST_RADIUS = 2e-4  # over the rate. Smaller radii share a band, since each costs a pass over n
 MAX_EXPONENT = 500  # a growth of e**500 is as useless as any larger one, and does not overflow
 
@@ -110,12 +110,12 @@ class LogisticCertificate:
             pairs = Candidates(*(field[at, column] for field in new))
             return self.by_direction(pairs, rows[at], classes[column], asked)
 
-        def refit(at: np.ndarray, column: np.ndarray, asked: Question) -> np.ndarray:
+        def refine(at: np.ndarray, column: np.ndarray, asked: Question) -> np.ndarray:
             return refine_masses(self.trial_bounds, rows[at], classes[column], asked)
 
         narrow_pairs(masses, question, follow, 8 * fit.beta.size, among=new.radius < np.inf)
         if question.refine:
-            narrow_pairs(masses, question, refit, 8 * rows.shape[1])
+            narrow_pairs(masses, question, refine, 8 * rows.shape[1])
         return masses
 
     def by_direction(
