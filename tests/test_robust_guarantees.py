@@ -74,7 +74,8 @@ def test_sets_agree_with_refits(name, weighting, side, turn):
             for low, high in outer, loose.outer[0, :, level]:
                 assert low <= z <= high or not surely, f"{z} is in the set"
             assert possibly or z not in inner, f"{z} is not in the set"
-        assert not np.any((loose.inner[0, :, level] - outer) * [-1, 1] > TIE)
+        first, last = loose.inner[0, :, level]
+        assert not (first < outer[0] - TIE or last > outer[1] + TIE)
 
     fewest, most = np.transpose([masses(z) for z in grid])
     for asked in cheap, question:
@@ -111,3 +112,21 @@ def test_a_fitted_model_holds_only_plain_data(model):
     assert np.array_equal(
         pickle.loads(pickle.dumps(certificate)).bracket(X[:3], question)[1], outer
     )
+
+
+@pytest.mark.parametrize("side", ["both", "upper", "lower"])
+def test_two_quantiles_from_one_fit_trap_the_exact_ends(side):
+    # Only with many rows are the one-fit bounds tight enough for a small error in them to show.
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3020, 2))
+    y = X[:3000, 0] + rng.normal(size=3000)
+    certificate, noise = certify(MODELS["quantile"], X[:3000], y), rng.lognormal(0, 0.3, 3020)
+    calibration = Calibration(rng.exponential(size=3000) * (X[:3000, 1] > 0))
+    ranks, score = calibration.ranks([0.9], rng.exponential(size=20)), Score(side, noise=noise[20:])
+    question = Question(calibration, score, ranks, 0.0, noise=noise[:20], width=1.0)
+    exact = certificate.bracket(X[3000:], question).outer
+    inner, outer = certificate.bracket(X[3000:], question._replace(refine=False))
+    for sign in score.signs:
+        near, end, far = (sign * ends[:, int(sign > 0)] for ends in (inner, exact, outer))
+        assert (near <= end).all() and (end <= far).all() and np.median(far - near) < 0.01
+        assert (end < far).any()

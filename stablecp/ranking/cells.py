@@ -110,7 +110,7 @@ def narrow_cell(
         kept &= -cells.last_label(floor, -sign, False) <= first
     return sign * np.where(kept, first, np.nan), sign * last
 
-# %% ../../nbs/ranking/cells.ipynb #5d4b00a4
+# %% ../../nbs/ranking/cells.ipynb #fc7bbfa2
 AT_REST = -400  # the step of the ladder whose reach is all but zero
 
 
@@ -119,8 +119,8 @@ def _band_limits(ranges: ResidualRanges, step: int, rank: Rank) -> tuple[Band, A
     if not np.ndim(rank.value):
         return band, None
     low, high = ranges.scores(rank.score, ladder_reach(step))
-    own_band = band._replace(floor=rank.kth(low), ceiling=rank.kth(high))
-    return own_band, (low[band.rows], high[band.rows])
+    own: Any = rank.kth(low), rank.kth(high)  # one floor and one ceiling for each new row
+    return band._replace(floor=own[0], ceiling=own[1]), (low[band.rows], high[band.rows])
 
 
 def _may_meet_tol(cells: Cells, question: Question, level: int, noise: np.ndarray) -> np.ndarray:
@@ -147,8 +147,8 @@ def bracket_cells(cells: Cells, question: Question) -> Bracket:
             for part in blocks(np.arange(len(group)), len(shared.rows)):
                 rows, band = chosen[group[part]], shared
                 if limits is not None:
-                    places = (np.take(field, part) for field in shared[1:4])
-                    band = Band(shared.rows, *places, shared.weights)
+                    own: Any = [np.take(field, part) for field in shared[1:4]]
+                    band = shared._replace(rank=own[0], floor=own[1], ceiling=own[2])
                 some = cells.take(rows)
                 for sign in score.signs:
                     at = rows, int(sign > 0), level

@@ -41,7 +41,7 @@ class Tails(NamedTuple):
     radius: np.ndarray
     reach: np.ndarray
 
-# %% ../../nbs/ranking/tails.ipynb #6e52d191
+# %% ../../nbs/ranking/tails.ipynb #0d27d497
 SHARE_OF_TOL = 0.1  # what the solver may use up: a tighter solve costs little more
 
 
@@ -117,7 +117,7 @@ class TailReader(BoundReader):
         # The residual has the sign of z less the plain prediction, so one tail is usually enough.
         behind = labels <= np.append(-high, low)[:, None]
         lower, upper = found = np.stack([np.zeros(labels.shape), np.full(labels.shape, total)])
-        wanted, both = ~behind.all(axis=1), question.score.side == "both"
+        wanted, both = np.count_nonzero(~behind, axis=1) > 0, question.score.side == "both"
         for rows, tails in self.tails(X[owner], signs, wanted):
             asked, start = question.take(owner[rows]), tails.start[1, :, None]
             own = labels[rows] - tails.fit[::-1, :, None]

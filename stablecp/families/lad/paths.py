@@ -46,7 +46,7 @@ def trace_pivots(working: WorkingSet, pulls: np.ndarray) -> tuple[np.ndarray, ..
     g, moves = map(np.array, zip(*steps, strict=True))
     return g, moves, errors, exact & (g[-1] == 1), np.asarray(crossed)
 
-# %% ../../../nbs/families/lad/paths.ipynb #4f7f5f80
+# %% ../../../nbs/families/lad/paths.ipynb #85921e63
 class LADPaths(PathReader):
     """The exact sets of a plain `fit`. Any residual may err by `rounding`."""
 
@@ -82,8 +82,12 @@ class LADPaths(PathReader):
         ends = np.vstack([labels[1:], signs * np.inf])
         at = np.nonzero(lengths > 0)
         span = np.sort(np.column_stack([labels[at], ends[at]]))
-        lines = (values[at][:, None] for values in (shifts, rates, signs * own, own_rates))
-        return Pieces(at[1], span, labels[at], *lines, errors[at[1]] + self.rounding)
+        shift, rate, own, own_rate = (
+            values[at][:, None] for values in (shifts, rates, signs * own, own_rates)
+        )
+        return Pieces(
+            at[1], span, labels[at], shift, rate, own, own_rate, errors[at[1]] + self.rounding
+        )
 
     def paths(
         self, X: np.ndarray, question: Question, window: np.ndarray | None
@@ -101,7 +105,7 @@ class LADPaths(PathReader):
                     pieces = self._pieces(pulls[rows], extra[owner[rows]], signs[rows], (*trace,))
                     pieces = pieces.take(traced[rows[pieces.owner]])
                     parts.append(pieces._replace(owner=owner[rows[pieces.owner]]))
-            if (good := traced.reshape(2, -1).all(axis=0)).any():
+            if (good := traced[: len(block)] & traced[len(block) :]).any():
                 pieces = concatenate(parts)
                 pieces = pieces.take(good[pieces.owner])
                 yield block[good], pieces._replace(owner=np.cumsum(good)[pieces.owner] - 1)
