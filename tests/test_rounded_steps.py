@@ -233,6 +233,14 @@ def test_statistics_are_the_stated_ones_whichever_row_is_new(seed):
         assert_allclose(found.T, stated, rtol=1e-14)
 
 
+@pytest.mark.parametrize("scale", [1, 2**0.25], ids=["mean", "deviation"])
+def test_a_statistic_within_rounding_of_a_threshold_goes_one_way_for_every_row(scale):
+    X = np.random.default_rng(0).normal(size=(16, 100))
+    X = scale * (X - X.mean(axis=0)) / X.std(axis=0) + 1 / 8
+    turns = [Summary(np.delete(X, row, axis=0)).moments(X[[row]]) for row in range(16)]
+    assert len(np.unique(turns, axis=0)) == 1
+
+
 CASES = [
     *zip(STEPS, [*FAMILIES, TunedKernelRidge(), KernelRidge(kernel="rbf")] * 2, strict=False),
     ("usual", make_pipeline(PCA(3), Ridge())),
