@@ -19,7 +19,7 @@ from .estimators.regressor import StableConformalRegressor
 from .estimators.split import SplitConformalRegressor
 from .evaluation import compare
 
-# %% ../nbs/package/demo.ipynb #aae92d03
+# %% ../nbs/package/demo.ipynb #9a758e7f
 def demonstrate(level: float, shuffles: int) -> None:
     """Print a few intervals, then a comparison over `shuffles` splits of the data."""
     X, y = load_diabetes(return_X_y=True)
@@ -33,10 +33,11 @@ def demonstrate(level: float, shuffles: int) -> None:
         verdict = "covered" if lower <= truth <= upper else "missed"
         print(f"{prediction:10.1f} {lower:8.1f} {upper:8.1f} {truth:8.1f}  {verdict}")
 
+    forest = RandomForestRegressor(n_estimators=30, random_state=0)
     methods = {
         "stable, default model": StableConformalRegressor(),
         "split, default model": SplitConformalRegressor(),
-        "CV+, random forest": CrossConformalRegressor(RandomForestRegressor(random_state=0)),
+        "CV+, forest of 30 trees": CrossConformalRegressor(forest),
     }
     sizes = {"train_size": 100, "test_size": len(y) - 100}
     print(f"\n{compare(methods, X, y, n_shuffles=shuffles, confidence_level=level, **sizes)}")
@@ -48,7 +49,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         prog="python -m stablecp", description="Conformal intervals on the diabetes data."
     )
     parser.add_argument("--confidence-level", type=float, default=0.9, help="default: 0.9")
-    parser.add_argument("--shuffles", type=int, default=8, help="splits to compare on; default: 8")
+    parser.add_argument(
+        "--shuffles", type=int, default=20, help="splits to compare on; default: 20"
+    )
     options = parser.parse_args(arguments)
     try:
         exact_level(options.confidence_level)

@@ -152,7 +152,7 @@ def too_few(group: Group, level: float, label: Any = None) -> str:
         f"{level / (1 - level):.3g} times as much as the new row, and do not"
     )
 
-# %% ../../nbs/estimators/answers.ipynb #60ea5771
+# %% ../../nbs/estimators/answers.ipynb #5eac2948
 class IntervalAnswerer(Answerer):
     """The answers of a conformal regressor."""
 
@@ -250,6 +250,8 @@ class IntervalAnswerer(Answerer):
         if flag == FEW:
             remedy = "Add rows or lower the level"
             remedy += "" if group.segment is None else ", or merge small segments"
+            if np.any(self.attributes.get("reserved_")):
+                remedy += ", or reserve fewer rows (reserve=0 if the model allows)"
             remedy += "" if group.own is None else ", or cap the weights"
             return f"{too_few(group, levels[-1])}, so the intervals are infinite. {remedy}."
         return explain_infinite(
