@@ -24,7 +24,7 @@ from sklearn.linear_model import LassoCV
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.neural_network import MLPRegressor
 from sklearn.svm import SVR
-from suites import CLASSES, DRAWS, REGRESSION, Draw, encoded, suite
+from suites import CLASSES, REGRESSION, TEST_ROWS, Draw, encoded, suite
 from threadpoolctl import threadpool_limits
 from workloads import ours
 
@@ -51,7 +51,7 @@ def run(conformal: Any, draw: Draw) -> Result:
     return judge(draw, centre + scale * ours(conformal)(X, (draw.y - centre) / scale)(X_new))
 
 
-def compare(names: Sequence[str], n: int, model: Any, *rivals: str, count: int = DRAWS) -> list:
+def compare(names: Sequence[str], n: int, model: Any, *rivals: str, m: int = TEST_ROWS) -> list:
     """Give a line of the table for each rival: "split", or the name of one of MAPIE's runs."""
     kind = "Classifier" if is_classifier(model) else "Regressor"
     stable, split = (
@@ -59,7 +59,7 @@ def compare(names: Sequence[str], n: int, model: Any, *rivals: str, count: int =
         for method in ("Stable", "Split")
     )
     rows = []
-    for draw in suite(names, n, count):
+    for draw in suite(names, n, m=m):
         found = {"ours": run(stable, draw)}
         found |= {r: run(split, draw) if r == "split" else run_peer(r, draw) for r in rivals}
         rows += [{"data": draw.name, "method": name, **result} for name, result in found.items()]
@@ -68,7 +68,8 @@ def compare(names: Sequence[str], n: int, model: Any, *rivals: str, count: int =
     for rival in rivals:
         ratios = widths["ours"] / widths[rival]
         title = "split" if rival == "split" else "CV+" if kind == "Regressor" else "cross-conformal"
-        figures = f"{gmean(ratios):.2f}", f"{ratios.max():.2f}"
+        worst = f"{ratios.max():.2f}".replace("inf", "infinite, and left out")
+        figures = f"{gmean(ratios[np.isfinite(ratios)]):.2f}", worst
         lines.append([f"{n:,}", title, *figures, *(f"{covered[k]:.3f}" for k in ("ours", rival))])
     return lines
 
@@ -85,13 +86,13 @@ def any_model() -> str:
 
 
 def any_model_large() -> str:
-    """Past the size limit, where the last stage is a correction: one draw of each large table."""
+    """Past the size limit, where the last stage is a correction, on the large tables."""
     models = {"LightGBM": PEERS["lightgbm"], "Forest of 20": RandomForestRegressor(20)}
     rows = [
         [title, *line]
         for title, model in models.items()
         for n in (4_000, 20_000)
-        for line in compare(REGRESSION, n, model, "split", count=1)
+        for line in compare(REGRESSION, n, model, "split", m=3000)
     ]
     return table(HEADER, rows)
 
@@ -131,7 +132,7 @@ def stable_noise() -> str:
             pooled = shares.groupby("data").mean()
             means = shares.stack().mean(), pooled.min(axis=1).mean(), shares.min(axis=1).mean()
             ratio = gmean(widths[noise] / widths[None])
-            rows.append([f"{n:,}", f"`{noise!r}`", f"{ratio:.2f}", *(f"{m:.3f}" for m in means)])
+            rows.append([f"{n:,}", f"`{noise!r}`", f"{ratio:.3f}", *(f"{m:.3f}" for m in means)])
     titles = "Width", "Coverage", "Worst fifth of a data set", "Worst fifth of a draw"
     return table(["Rows", "`noise`", *titles], rows)
 

@@ -88,12 +88,12 @@ def load(name: str) -> tuple[pd.DataFrame, np.ndarray]:
     return X, y.to_numpy()
 
 
-def draws(name: str, n: int, count: int = DRAWS) -> Iterator[Draw]:
+def draws(name: str, n: int, count: int = DRAWS, m: int = TEST_ROWS) -> Iterator[Draw]:
     """Yield seeded draws of `n` training rows, or none if too few rows would be left to test."""
     X, y = load(name)
     for seed in range(count if len(y) >= n + FEWEST_TEST_ROWS else 0):
         order = np.random.default_rng(seed).permutation(len(y))
-        train, test = order[:n], order[n : n + TEST_ROWS]
+        train, test = order[:n], order[n : n + m]
         yield Draw(name, seed, X.iloc[train], y[train], X.iloc[test], y[test])
 
 
@@ -108,10 +108,10 @@ def at_hand(names: Iterable[str]) -> Iterator[str]:
             yield name
 
 
-def suite(names: Iterable[str], n: int, count: int = DRAWS) -> Iterator[Draw]:
+def suite(names: Iterable[str], n: int, count: int = DRAWS, m: int = TEST_ROWS) -> Iterator[Draw]:
     """Yield the draws of every data set that is at hand."""
     for name in at_hand(names):
-        yield from draws(name, n, count)
+        yield from draws(name, n, count, m)
 
 
 def encoded(draw: Draw) -> tuple[np.ndarray, np.ndarray]:
