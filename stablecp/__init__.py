@@ -4,12 +4,12 @@
 
 # %% auto #0
 __all__ = ['AutoClassifier', 'AutoRegressor', 'CrossConformalClassifier', 'CrossConformalRegressor', 'FullConformalClassifier',
-           'FullConformalRegressor', 'HuberRidge', 'LADRidge', 'OneHotRidge', 'OnlineConformalRegressor',
-           'QuantilePair', 'QuantileRidge', 'ReplaceOneConformalRegressor', 'SplitConformalClassifier',
-           'SplitConformalRegressor', 'StableConformalClassifier', 'StableConformalRegressor', 'TunedKernelRidge',
-           'TunedRidge', 'load']
+           'FullConformalRegressor', 'HuberRidge', 'KernelOptimum', 'LADRidge', 'LastStage', 'LinearOptimum',
+           'LogisticOptimum', 'OneHotRidge', 'OnlineConformalRegressor', 'QuantilePair', 'QuantileRidge',
+           'ReplaceOneConformalRegressor', 'SplitConformalClassifier', 'SplitConformalRegressor',
+           'StableConformalClassifier', 'StableConformalRegressor', 'TunedKernelRidge', 'TunedRidge', 'load']
 
-# %% ../nbs/package/names.ipynb #587b9818
+# %% ../nbs/package/names.ipynb #2cf2ffbe
 from contextlib import suppress
 from importlib import metadata
 
@@ -25,13 +25,17 @@ from .estimators.split import SplitConformalClassifier, SplitConformalRegressor
 from .families.auto.model import AutoClassifier, AutoRegressor
 from .families.clipped.model import HuberRidge, QuantileRidge
 from .families.lad.model import LADRidge
+from .families.least_squares.kernels import KernelOptimum
 from .families.least_squares.tuned import TunedKernelRidge, TunedRidge
+from .families.linear_classifier import LogisticOptimum
 from .families.one_hot.model import OneHotRidge
+from .families.optimum import LinearOptimum
+from .wrappers.last_stage import LastStage
 
 with suppress(metadata.PackageNotFoundError):  # a checkout that is not installed has no version
     __version__ = metadata.version("stablecp")
 
-# %% ../nbs/package/names.ipynb #c2c81039
+# %% ../nbs/package/names.ipynb #8a67debf
 _all_ = [
     "AutoClassifier",
     "AutoRegressor",
@@ -40,7 +44,11 @@ _all_ = [
     "FullConformalClassifier",
     "FullConformalRegressor",
     "HuberRidge",
+    "KernelOptimum",
     "LADRidge",
+    "LastStage",
+    "LinearOptimum",
+    "LogisticOptimum",
     "OneHotRidge",
     "OnlineConformalRegressor",
     "QuantilePair",

@@ -50,10 +50,11 @@ def row_weights(options, X, x):
 @pytest.mark.filterwarnings("error::UserWarning:test_guarantees")
 def test_bounds_hold_the_refitted_set_and_meet_tol(name, options, side):
     options, (X, y, new) = OPTIONS[options], problem(m=2)
+    new = new[1:]
     fitted = make(name, confidence_level=0.8, **options).fit(X, y)
     score = getattr(fitted, "conformity_score_", "absolute")
     inner, outer = fitted.predict_bracket(new, side=side)
-    x, inner, outer, width = new[1], inner[1], outer[1], np.ptp(fitted.predict_interval(new)[1])
+    x, inner, outer, width = new[0], inner[0], outer[0], np.ptp(fitted.predict_interval(new))
     weights = row_weights(options, X, x)
     exact = partial(
         regression_pvalue, fitted.estimator, X, y, x, score=score, weights=weights, side=side

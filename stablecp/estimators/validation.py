@@ -6,7 +6,7 @@
 __all__ = ['MISSING_TARGET', 'check_index', 'as_targets', 'refuse_gaps', 'as_floats', 'time_unit', 'as_candidates',
            'refuse_fit_params', 'check_flag', 'check_estimator_like', 'check_running', 'check_range']
 
-# %% ../../nbs/estimators/validation.ipynb #fb39e552
+# %% ../../nbs/estimators/validation.ipynb #bf3dd585
 from numbers import Integral, Real
 from typing import Any
 
@@ -17,8 +17,7 @@ from sklearn.utils import check_array
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from ..tables.matrix import as_matrix  # noqa: F401
-from ..tables.rows import Table, as_frame, as_table, is_missing, take_rows, unmasked  # noqa: F401
+from ..tables.rows import Table, as_frame, is_missing, unmasked
 
 # %% ../../nbs/estimators/validation.ipynb #52e3c4dc
 MISSING_TARGET = "Input y contains NaN, None or another missing value. Drop those rows."

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['check_positive', 'LinearModel']
 
-# %% ../../nbs/families/base.ipynb #a960851f
+# %% ../../nbs/families/base.ipynb #67961543
 from numbers import Real
 from typing import Any
 
@@ -15,7 +15,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ..tables.matrix import MAX_ENTRIES, check_size, to_dense  # noqa: F401
+from ..tables.matrix import to_dense
 
 # %% ../../nbs/families/base.ipynb #c33d570d
 def check_positive(value: Any, name: str) -> None:

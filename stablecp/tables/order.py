@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['row_keys', 'content_order']
 
-# %% ../../nbs/tables/order.ipynb #a7d40f44
+# %% ../../nbs/tables/order.ipynb #1120bb77
 from numbers import Real
 from typing import Any
 
@@ -13,14 +13,7 @@ import joblib
 import numpy as np
 from scipy import sparse
 
-from stablecp.tables.rows import (  # noqa: F401
-    Table,
-    column_names,
-    column_values,
-    copy_rows,
-    is_missing,
-    take_rows,
-)
+from .rows import Table, column_names, column_values, is_missing
 
 # %% ../../nbs/tables/order.ipynb #404bb75c
 def row_keys(X: Table) -> np.ndarray:
