@@ -23,7 +23,7 @@ from ..tables.rows import Table, take_columns, take_rows
 from ..wrappers.procedure import Procedure, domain_of, explain_infinite
 from ..wrappers.targets import LimitedLabels
 
-# %% ../../nbs/estimators/answers.ipynb #3f1e24fa
+# %% ../../nbs/estimators/answers.ipynb #c18db34a
 class State(NamedTuple):
     """What a conformal method builds from the training rows.
 
@@ -78,6 +78,7 @@ class Answerer:
             "estimator_": state.procedure.model,
             "n_calibration_": int(np.count_nonzero(weights)),
         } | state.attributes
+        self.reserves = bool(np.any(state.attributes.get("reserved_", False)))
         noise, self.noise = state.noise or (None, None)
         self.scores = {side: Score(side, state.studentized, noise) for side in SIDES}
         self.spread, self.domain = saved.get("spread", 0.0), domain_of(self.procedure)
@@ -152,7 +153,7 @@ def too_few(group: Group, level: float, label: Any = None) -> str:
         f"{level / (1 - level):.3g} times as much as the new row, and do not"
     )
 
-# %% ../../nbs/estimators/answers.ipynb #5eac2948
+# %% ../../nbs/estimators/answers.ipynb #f32cf11a
 class IntervalAnswerer(Answerer):
     """The answers of a conformal regressor."""
 
@@ -250,7 +251,7 @@ class IntervalAnswerer(Answerer):
         if flag == FEW:
             remedy = "Add rows or lower the level"
             remedy += "" if group.segment is None else ", or merge small segments"
-            if np.any(self.attributes.get("reserved_")):
+            if self.reserves:
                 remedy += ", or reserve fewer rows (reserve=0 if the model allows)"
             remedy += "" if group.own is None else ", or cap the weights"
             return f"{too_few(group, levels[-1])}, so the intervals are infinite. {remedy}."
