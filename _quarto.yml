@@ -25,12 +25,62 @@ website:
     contents:
       - text: Overview
         href: index.ipynb
+      - section: Guides
+        contents:
+          - guides/quickstart.ipynb
+          - guides/choosing.ipynb
+          - guides/table.ipynb
+          - guides/adaptive.ipynb
+          - guides/prices.ipynb
+          - guides/bounds.ipynb
+          - guides/digits.ipynb
+          - guides/segments.ipynb
+          - guides/shift.ipynb
+          - guides/patients.ipynb
+          - guides/drift.ipynb
+          - guides/guarantee.ipynb
+          - guides/migrating.ipynb
+          - guides/saving.ipynb
+          - guides/large_jobs.ipynb
+          - guides/benchmarks.ipynb
+      - section: API reference
+        contents:
+          - reference.ipynb
+          - reference/StableConformalRegressor.qmd
+          - reference/StableConformalClassifier.qmd
+          - reference/ReplaceOneConformalRegressor.qmd
+          - reference/SplitConformalRegressor.qmd
+          - reference/SplitConformalClassifier.qmd
+          - reference/CrossConformalRegressor.qmd
+          - reference/CrossConformalClassifier.qmd
+          - reference/FullConformalRegressor.qmd
+          - reference/FullConformalClassifier.qmd
+          - reference/OnlineConformalRegressor.qmd
+          - reference/AutoRegressor.qmd
+          - reference/AutoClassifier.qmd
+          - reference/TunedRidge.qmd
+          - reference/TunedKernelRidge.qmd
+          - reference/HuberRidge.qmd
+          - reference/LADRidge.qmd
+          - reference/QuantileRidge.qmd
+          - reference/OneHotRidge.qmd
+          - reference/QuantilePair.qmd
+          - reference/LinearOptimum.qmd
+          - reference/KernelOptimum.qmd
+          - reference/LogisticOptimum.qmd
+          - reference/LastStage.qmd
+          - reference/load.qmd
+          - reference/stablecp.evaluation.qmd
+          - reference/stablecp.plots.qmd
+          - reference/stablecp.core.qmd
+      - glossary.ipynb
       - section: The talk
         contents:
           - why.ipynb
           - core/quantiles.ipynb
           - core/conformity.ipynb
           - numerics/search.ipynb
+          - numerics/rounded_labels.ipynb
           - estimators/full.ipynb
           - estimators/split.ipynb
           - estimators/cross.ipynb
@@ -41,78 +91,158 @@ website:
           - experiments/conformity.ipynb
           - experiments/methods.ipynb
           - experiments/penalty.ipynb
-      - section: Exact sets by least squares
+      - section: Ranking the scores
         contents:
-          - ranking/protocol.ipynb
-          - families/least_squares/smoothers.ipynb
-          - families/least_squares/limits.ipynb
-          - families/least_squares/certificate.ipynb
-          - ranking/selection.ipynb
+          - ranking/calibration.ipynb
+          - ranking/questions.ipynb
+          - ranking/brackets.ipynb
+          - ranking/bands.ipynb
           - ranking/sweep.ipynb
+          - ranking/refits.ipynb
+          - ranking/fixed.ipynb
+      - section: Least squares
+        contents:
+          - families/least_squares/plain.ipynb
+          - families/protocol.ipynb
+          - families/optimum.ipynb
+          - numerics/spectral.ipynb
+          - ranking/limits.ipynb
+          - families/least_squares/smoothers.ipynb
           - families/least_squares/kernels.ipynb
-          - ranking/paths.ipynb
-          - families/lasso/homotopy.ipynb
-          - families/lasso/certificate.ipynb
-      - section: Other losses
+          - ranking/rays.ipynb
+          - ranking/lines.ipynb
+          - ranking/leverage.ipynb
+      - section: Tuning inside the guarantee
         contents:
-          - families/clipped/losses.ipynb
-          - families/clipped/curvature.ipynb
-          - families/clipped/enclosure.ipynb
-          - families/clipped/refinement.ipynb
-          - families/clipped/staged.ipynb
-          - families/clipped/certificate.ipynb
-          - families/lad/refits.ipynb
-          - families/lad/certificate.ipynb
-          - families/logistic/concordance.ipynb
-          - families/logistic/refinement.ipynb
-          - families/logistic/certificate.ipynb
-      - section: Tuning and pipelines
-        contents:
+          - families/choices.ipynb
           - wrappers/choices.ipynb
+          - families/least_squares/likelihood.ipynb
           - families/least_squares/tuned.ipynb
           - numerics/envelope.ipynb
           - families/least_squares/windows.ipynb
+          - families/least_squares/grids.ipynb
           - families/least_squares/tuning.ipynb
           - families/least_squares/leave_one_out.ipynb
-          - families/clipped/thresholds.ipynb
-          - wrappers/steps.ipynb
-          - wrappers/targets.ipynb
-      - section: Guides
+          - families/least_squares/family.ipynb
+      - section: The lasso
         contents:
-          - guides/quickstart.ipynb
-          - guides/choosing.ipynb
-          - guides/table.ipynb
-          - guides/adaptive.ipynb
-          - guides/digits.ipynb
-          - guides/migrating.ipynb
-          - guides/large_jobs.ipynb
-          - guides/guarantee.ipynb
-          - guides/benchmarks.ipynb
-      - reference.ipynb
-      - section: Models and solvers
+          - ranking/pieces.ipynb
+          - ranking/paths.ipynb
+          - numerics/updates.ipynb
+          - numerics/zones.ipynb
+          - families/lasso/homotopy.ipynb
+          - families/lasso/dual.ipynb
+          - families/lasso/stopping.ipynb
+          - families/lasso/certificate.ipynb
+          - families/lasso/family.ipynb
+      - section: Huber and quantile regression
         contents:
-          - families/base.ipynb
-          - numerics/spectral.ipynb
+          - families/clipped/losses.ipynb
           - numerics/solvers.ipynb
           - families/clipped/model.ipynb
+          - families/clipped/curvature.ipynb
+          - ranking/cells.ipynb
+          - families/clipped/enclosure.ipynb
+          - families/clipped/refinement.ipynb
+          - families/clipped/jumps.ipynb
+          - families/clipped/certificate.ipynb
+          - families/clipped/thresholds.ipynb
+          - families/clipped/family.ipynb
+      - section: Least absolute deviation
+        contents:
+          - families/lad/plain.ipynb
           - families/lad/interior.ipynb
           - families/lad/model.ipynb
+          - families/lad/pivots.ipynb
+          - families/lad/refits.ipynb
+          - ranking/tails.ipynb
+          - families/lad/paths.ipynb
+          - families/lad/certificate.ipynb
+          - families/lad/family.ipynb
+      - section: Sets of classes
+        contents:
+          - ranking/labels.ipynb
+          - families/linear_classifier.ipynb
+          - families/one_hot/model.ipynb
+          - families/one_hot/refits.ipynb
+          - families/one_hot/certificate.ipynb
+          - families/one_hot/family.ipynb
           - families/logistic/softmax.ipynb
-          - numerics/updates.ipynb
+          - families/logistic/concordance.ipynb
+          - families/logistic/trials.ipynb
+          - families/logistic/refinement.ipynb
+          - families/logistic/certificate.ipynb
+          - families/logistic/family.ipynb
+      - section: Pipelines
+        contents:
+          - wrappers/procedure.ipynb
+          - wrappers/targets.ipynb
+          - wrappers/rounding.ipynb
+          - numerics/lattice.ipynb
+          - wrappers/keyed.ipynb
+          - wrappers/scalers.ipynb
+          - wrappers/levels.ipynb
+          - wrappers/imputers.ipynb
+          - wrappers/encoders.ipynb
+          - wrappers/columns.ipynb
+          - wrappers/kinds.ipynb
+          - wrappers/freezing.ipynb
+          - wrappers/stages.ipynb
+          - wrappers/steps.ipynb
+          - wrappers/dispatch.ipynb
+      - section: The default models
+        contents:
+          - families/auto/kernels.ipynb
+          - families/auto/columns.ipynb
+          - families/auto/weights.ipynb
+          - families/auto/large.ipynb
+          - families/auto/model.ipynb
+          - wrappers/auto.ipynb
+          - estimators/defaults.ipynb
+      - section: Any model, from one fit
+        contents:
+          - wrappers/reserve.ipynb
+          - families/learnt/trees.ipynb
+          - families/learnt/columns.ipynb
+          - families/learnt/routes.ipynb
+          - wrappers/last_stage.ipynb
+          - wrappers/searches.ipynb
+          - wrappers/noise.ipynb
+          - wrappers/reserved_noise.ipynb
+      - section: More on split and cross
+        contents:
+          - estimators/fitting.ipynb
+          - estimators/pair.ipynb
+          - estimators/scores.ipynb
+          - ranking/rescaled.ipynb
+          - estimators/folds.ipynb
+          - estimators/heldout.ipynb
+          - estimators/online.ipynb
       - section: Inside the package
         contents:
+          - tables/rows.ipynb
+          - tables/matrix.ipynb
+          - tables/order.ipynb
+          - numerics/allowances.ipynb
+          - numerics/blocks.ipynb
+          - numerics/memo.ipynb
+          - families/base.ipynb
+          - estimators/validation.ipynb
+          - estimators/columns.ipynb
+          - estimators/levels.ipynb
+          - estimators/guarantees.ipynb
+          - estimators/chunks.ipynb
+          - estimators/answers.ipynb
+          - estimators/base.ipynb
+          - estimators/stable.ipynb
           - estimators/regressor.ipynb
           - estimators/classifier.ipynb
-          - wrappers/dispatch.ipynb
-          - estimators/base.ipynb
-          - estimators/validation.ipynb
-          - estimators/levels.ipynb
-          - estimators/chunks.ipynb
-          - tables/order.ipynb
-          - estimators/questions.ipynb
-          - estimators/scores.ipynb
+          - estimators/refitting.ipynb
+          - estimators/loading.ipynb
+          - estimators/metrics.ipynb
           - evaluation.ipynb
           - plots.ipynb
+          - online_plot.ipynb
           - package/demo.ipynb
           - package/names.ipynb
           - package/core_names.ipynb

@@ -8,6 +8,7 @@ import re
 import shutil
 from collections.abc import Iterator
 from importlib import import_module
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -26,12 +27,13 @@ def prose(text: Any) -> str:
     return "".join(parts)
 
 
-def entry(item: Any) -> str:
-    """Lay out one parameter, attribute, result or exception."""
-    name = f"`{item.name}` " if getattr(item, "name", "") else ""
+def entry(items: list[Any]) -> str:
+    """Lay out the parameters, attributes, results or exceptions that share a description."""
+    item = items[0]
+    name = ", ".join(f"`{each.name}`" for each in items if getattr(each, "name", ""))
     kind = f"<i>{prose(item.annotation)}</i>" if item.annotation else ""
     meaning = prose(item.description).replace("\n", "\n  ")
-    return f"- {name}{kind}" + (f"\\\n  {meaning}" if meaning.strip() else "")
+    return f"- {name} {kind}".rstrip() + (f"\\\n  {meaning}" if meaning.strip() else "")
 
 
 def described(symbol: Any) -> Iterator[str]:
@@ -42,7 +44,8 @@ def described(symbol: Any) -> Iterator[str]:
         elif isinstance(section, griffe.DocstringSectionAdmonition):
             yield f"**{section.title}**\n\n{prose(section.value.description)}"
         else:
-            entries = "\n".join(map(entry, section.value))
+            runs = groupby(section.value, lambda item: (item.annotation, item.description))
+            entries = "\n".join(entry(list(run)) for _, run in runs)
             yield f"**{section.kind.value.title()}**"
             yield f'<div class="entries">\n\n{entries}\n\n</div>'
 
@@ -62,10 +65,14 @@ def methods(symbol: type) -> dict[str, Any]:
 
 
 def source_link(symbol: Any) -> str:
-    module = getattr(symbol, "__init__", symbol) if inspect.isclass(symbol) else symbol
-    module = module if inspect.isfunction(module) else symbol
-    page = module.__module__.removeprefix("stablecp.").replace(".", "/")
-    return f"[How it works](../{page}.ipynb)" if (FOLDER.parent / f"{page}.ipynb").exists() else ""
+    """Link the notebook that defines a symbol. A public class's `__module__` does not name it."""
+    package = Path(stablecp.__file__).parent
+    if inspect.isclass(symbol):
+        definition = re.compile(rf"(?m)^class {symbol.__name__}\b")
+        (path,) = (p for p in package.rglob("*.py") if definition.search(p.read_text("utf-8")))
+    else:
+        path = Path(inspect.getfile(inspect.unwrap(symbol)))
+    return f"[How it works](../{path.relative_to(package).with_suffix('.ipynb').as_posix()})"
 
 
 def symbol_page(symbol: Any, name: str, level: str) -> list[str]:
