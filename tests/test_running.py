@@ -89,7 +89,7 @@ def test_progress_shows_when_asked_or_when_work_is_long(capsys, monkeypatch):
 
 
 class Counted:
-    """Stands in for a certificate, and logs to a file each time that it is unpickled."""
+    """Stands in for a procedure, and logs to a file each time that it is unpickled."""
 
     def __init__(self, certificate, log):
         self.row_cost, self.bracket, self.log = certificate.row_cost, certificate.bracket, log
@@ -135,7 +135,8 @@ def test_a_dask_cluster_gives_the_same_and_gets_the_model_once(tmp_path, monkeyp
                 assert_allclose(ask(estimator.fit(X, y), new), expected)
         X, y, new = problem("ridge", m=400)
         fitted = make("ridge").fit(X, y)
-        fitted._certificate = Counted(fitted._certificate, tmp_path / "log")
+        answerer = fitted._answerer()
+        answerer.procedure = Counted(answerer.procedure, tmp_path / "log")
         with joblib.parallel_config(backend="dask"):
             fitted.predict_interval(new)
     assert 1 <= (tmp_path / "log").read_text().count("arrived") <= 2

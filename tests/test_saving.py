@@ -104,6 +104,7 @@ def saved(tmp_path_factory):
     return folder, *pickle.loads((folder / "answers").read_bytes())
 
 
+@pytest.mark.filterwarnings("error:X has feature names")
 def test_format_1_opens_with_the_same_answers(saved):
     folder, new, answers = saved
     for name in ESTIMATORS:

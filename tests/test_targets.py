@@ -87,7 +87,7 @@ def test_inside_or_outside_a_pipeline():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"transformer": PowerTransformer()}, "PowerTransformer is learnt"),
+        ({"transformer": PowerTransformer()}, "needs reserved rows"),
         ({"func": lambda y: y / y.max(), "inverse_func": lambda y: y}, "is learnt"),
         ({"func": lambda y: np.sin(9 * y), "inverse_func": np.arcsin}, "monotone"),
         ({"func": np.log, "inverse_func": np.expm1}, "does not undo"),
@@ -98,4 +98,15 @@ def test_inside_or_outside_a_pipeline():
 def test_refusals(options, message):
     X, y, _ = problem()
     with pytest.raises(ValueError, match=message):
-        StableConformalRegressor(TransformedTargetRegressor(Ridge(), **options)).fit(X, y)
+        StableConformalRegressor(TransformedTargetRegressor(Ridge(), **options), reserve=0).fit(
+            X, y
+        )
+
+
+def test_a_range_that_makes_an_end_infinite_is_blamed():
+    X, y, new = problem()
+    with pytest.warns(UserWarning, match="end of the function's range.*np.log"):
+        StableConformalRegressor(wrapped(Ridge(), "reciprocal")).fit(X, y).predict_interval(new)
+    assert np.isfinite(
+        StableConformalRegressor(wrapped(Ridge(), "log")).fit(X, y).predict_interval(new)
+    ).all()

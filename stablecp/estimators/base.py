@@ -6,8 +6,7 @@
 __all__ = ['FORMAT', 'PREDICT_ROWS', 'Fitted', 'Saveable', 'ConformalEstimator', 'check_side', 'ConformalRegressor',
            'ConformalClassifier']
 
-# %% ../../nbs/estimators/base.ipynb #24dc5043
-import inspect
+# %% ../../nbs/estimators/base.ipynb #ed00e343
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -55,7 +54,7 @@ from ..ranking.brackets import Bracket
 from ..ranking.questions import SIDES
 from ..tables.rows import Table, as_table, column_names, take_rows
 
-# %% ../../nbs/estimators/base.ipynb #90c62e2f
+# %% ../../nbs/estimators/base.ipynb #fabb3bdd
 FORMAT = 2  # of a pickle; `stablecp.load` reads the earlier ones
 
 
@@ -86,9 +85,8 @@ class Saveable(BaseEstimator):
             raise ValueError(f"This model was saved in format {found}, not {FORMAT}. {remedy}.")
         if "_fitted" in state:
             state["_fitted"] = Fitted(state["_fitted"])
-        for name, parameter in inspect.signature(type(self)).parameters.items():
-            state.setdefault(name, parameter.default)  # one added since it was saved
-        vars(self).update(state)
+        added_since = type(self).__init__.__kwdefaults__ or {}  # new parameters are keyword-only
+        vars(self).update(added_since | state)
 
 # %% ../../nbs/estimators/base.ipynb #4cc22eee
 class ConformalEstimator(Saveable):

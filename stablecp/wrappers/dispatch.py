@@ -6,7 +6,7 @@
 __all__ = ['FAMILIES', 'objection_to', 'family_of', 'TooLargeError', 'check_limits', 'certify_model', 'certify', 'resolve_score',
            'fit_optimum', 'refit']
 
-# %% ../../nbs/wrappers/dispatch.ipynb #6f22d55b
+# %% ../../nbs/wrappers/dispatch.ipynb #a863f447
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.base import clone, is_classifier
+from sklearn.utils.validation import validate_data
 
 from ..families.choices import Choices
 from ..families.clipped import family as clipped
@@ -111,7 +112,7 @@ def certify(
 
     return on_target_scale(wrappers, y, build)
 
-# %% ../../nbs/wrappers/dispatch.ipynb #7d19b9ff
+# %% ../../nbs/wrappers/dispatch.ipynb #5c7a3c25
 def resolve_score(model: Any, conformity_score: str) -> str:
     """Give "absolute", "studentized" or "quantile" for a user's `conformity_score`."""
     if conformity_score not in ("auto", "absolute", "studentized"):
@@ -132,7 +133,9 @@ def resolve_score(model: Any, conformity_score: str) -> str:
 def fit_optimum(model: Any, X: Table, y: np.ndarray) -> Any:
     """Fit a copy of `model`: to the exact optimum, if it is of a family."""
     if (family := family_of(model)) and family.fit:
-        return family.fit(model, as_matrix(X, copy=True), y)
+        fitted = family.fit(model, as_matrix(X, copy=True), y)
+        validate_data(fitted, X, skip_check_array=True)  # which notes any column names
+        return fitted
     return clone(model).fit(X, y)
 
 

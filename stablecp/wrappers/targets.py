@@ -203,7 +203,7 @@ class LimitedLabels(Wrapper):
         lower, upper = self.inside.masses(X, z.clip(*self.domain), question)
         return lower * possible, upper * possible
 
-# %% ../../nbs/wrappers/targets.ipynb #5ba1bbf2
+# %% ../../nbs/wrappers/targets.ipynb #8cbb0fe4
 class TransformedTarget(Wrapper):
     """A procedure that was fitted to targets on a `scale`. `model` is what users see of it."""
 
@@ -237,6 +237,18 @@ class TransformedTarget(Wrapper):
         exact = inside._replace(tol=inside.tol and inside.tol * ROUND_TRIP, width=0.0)
         rough = solve(slice(None), inside._replace(width=np.inf))
         return question.refined(rough, lambda rows: solve(rows, exact.take(rows)))
+
+    def explain_infinite(self, X: Table, question: Question) -> str | None:
+        """Blame the transform if the set is finite on the model's own scale."""
+        question = self._translate(question)
+        ends = self.inside.inside.bracket(X, question).outer
+        if np.isinf(ends[:, np.isin([-1, 1], question.score.signs)]).any():
+            return super().explain_infinite(X, question)
+        return (
+            "On the transformed scale they reach the end of the function's range, which stands "
+            "for an infinite label. Use a function that takes every value, such as np.log, or set "
+            "y_range."
+        )
 
     def masses(self, X: Table, z: np.ndarray, question: Question) -> tuple[np.ndarray, np.ndarray]:
         """Bound the masses at labels that are given on the scale of the target."""
