@@ -19,7 +19,7 @@ from .estimators.regressor import StableConformalRegressor
 from .estimators.split import SplitConformalRegressor
 from .evaluation import compare
 
-# %% ../nbs/package/demo.ipynb #9a758e7f
+# %% ../nbs/package/demo.ipynb #0aae15ac
 def demonstrate(level: float, shuffles: int) -> None:
     """Print a few intervals, then a comparison over `shuffles` splits of the data."""
     X, y = load_diabetes(return_X_y=True)
@@ -39,7 +39,7 @@ def demonstrate(level: float, shuffles: int) -> None:
         "split, default model": SplitConformalRegressor(),
         "CV+, forest of 30 trees": CrossConformalRegressor(forest),
     }
-    sizes = {"train_size": 100, "test_size": len(y) - 100}
+    sizes: dict = {"train_size": 100, "test_size": len(y) - 100}
     print(f"\n{compare(methods, X, y, n_shuffles=shuffles, confidence_level=level, **sizes)}")
 
 

@@ -239,3 +239,17 @@ def test_a_level_that_needs_the_reserved_rows_names_the_remedy():
         assert np.isinf(model.fit(X[:120], y[:120]).predict_interval(X[120:121])).all()
     model.set_params(reserve=0).fit(X[:120], y[:120])
     assert np.isfinite(model.predict_interval(X[120:121])).all()
+
+
+def test_the_blend_of_a_large_regressor_matches_refits():
+    X, y = houses(2104, seed=12)
+    model = StableConformalRegressor(reserve=2050).fit(X[:2100], y[:2100])
+    fitted, ranked = model.estimator_, np.flatnonzero(~model.reserved_)
+    outputs = fitted._parts(fitted._read_rows(X))[:, 0]  # fixed, given the reserved rows
+    for row, (low, high) in enumerate(model.predict_interval(X[2100:]), start=2100):
+        z, rows = labels_around(low, high), outputs[[*ranked, row]]
+        labels = np.column_stack([np.tile(y[ranked], (len(z), 1)), z])
+        labels = brute.transformed(labels, *fitted.settings_["transform"])
+        found = brute.residuals([rows @ rows.T], labels, 10 ** (np.arange(-32, 49) / 4))
+        kept = z[brute.p_values(found, np.ones(50)) > 0.1]
+        assert low <= kept.min() and kept.max() <= high and high - low <= 1.01 * np.ptp(kept)
