@@ -1,20 +1,20 @@
 """The other libraries, each called as its own documentation shows."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import crepes
 import cvxpy as cp
 import numpy as np
+from crepes.extras import DifficultyEstimator, MondrianCategorizer
 from mapie import classification, regression
 from scipy.optimize import brentq
 from sklearn.base import clone, is_classifier
 from sklearn.model_selection import train_test_split
 from workloads import LEVEL, Method, Predict
 
-
-def _halves(X: np.ndarray, y: np.ndarray) -> list[np.ndarray]:
-    return train_test_split(X, y, test_size=0.5, random_state=0)
+halves = partial(train_test_split, test_size=0.5, random_state=0)
 
 
 def _mapie_regions(mapie: Any) -> Predict:
@@ -22,7 +22,7 @@ def _mapie_regions(mapie: Any) -> Predict:
     return lambda X_new: predict(X_new)[1][:, :, 0]
 
 
-def mapie_split(model: Any, kind: Any = None) -> Method:
+def mapie_split(model: Any, kind: Any = None, **options: Any) -> Method:
     """MAPIE's split conformal on equal halves, by default of the kind that suits `model`."""
     if kind is None:
         kind = regression.SplitConformalRegressor
@@ -30,8 +30,8 @@ def mapie_split(model: Any, kind: Any = None) -> Method:
             kind = classification.SplitConformalClassifier
 
     def fit(X: np.ndarray, y: np.ndarray) -> Predict:
-        X_fit, X_held, y_fit, y_held = _halves(X, y)
-        mapie = kind(clone(model), confidence_level=LEVEL, prefit=False)
+        X_fit, X_held, y_fit, y_held = halves(X, y)
+        mapie = kind(clone(model), confidence_level=LEVEL, prefit=False, **options)
         return _mapie_regions(mapie.fit(X_fit, y_fit).conformalize(X_held, y_held))
 
     return fit
@@ -42,28 +42,36 @@ def mapie_quantile(model: Any) -> Method:
     return mapie_split(model, regression.ConformalizedQuantileRegressor)
 
 
-def mapie_cross(model: Any, folds: int = 10) -> Method:
-    """MAPIE's CV+, or its cross-conformal classifier."""
+def mapie_cross(model: Any, folds: Any = 10, groups: Any = None, **options: Any) -> Method:
+    """MAPIE's CV+, or its cross-conformal classifier. `folds` may be a splitter."""
     kind: Any = regression.CrossConformalRegressor
     if is_classifier(model):
         kind = classification.CrossConformalClassifier
 
     def fit(X: np.ndarray, y: np.ndarray) -> Predict:
-        mapie = kind(clone(model), confidence_level=LEVEL, cv=folds, random_state=0)
-        return _mapie_regions(mapie.fit_conformalize(X, y))
+        mapie = kind(clone(model), confidence_level=LEVEL, cv=folds, random_state=0, **options)
+        return _mapie_regions(mapie.fit_conformalize(X, y, groups=groups))
 
     return fit
 
 
-def crepes_split(model: Any) -> Method:
-    """Split conformal by crepes, on equal halves."""
+def crepes_split(model: Any, adapt: str | None = None) -> Method:
+    """Split conformal by crepes, on equal halves.
+
+    `adapt` is "normalised" by the neighbours' errors, or "bins" for ten bins of the prediction.
+    """
 
     def fit(X: np.ndarray, y: np.ndarray) -> Predict:
-        X_fit, X_held, y_fit, y_held = _halves(X, y)
-        wrapped = crepes.WrapRegressor(clone(model))
+        X_fit, X_held, y_fit, y_held = halves(X, y)
+        wrapped, options = crepes.WrapRegressor(clone(model)), {}
         wrapped.fit(X_fit, y_fit)
-        wrapped.calibrate(X_held, y_held)
-        return lambda X_new: wrapped.predict_int(X_new, confidence=LEVEL)
+        if adapt == "bins":
+            options["mc"] = MondrianCategorizer().fit(X_fit, f=wrapped.predict, no_bins=10)
+        elif adapt == "normalised":
+            errors = y_fit - wrapped.predict(X_fit)
+            options["de"] = DifficultyEstimator().fit(X_fit, residuals=errors, scaler=True)
+        wrapped.calibrate(X_held, y_held, **options)
+        return partial(wrapped.predict_int, confidence=LEVEL)
 
     return fit
 

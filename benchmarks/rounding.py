@@ -74,8 +74,8 @@ def main() -> None:
         table([*header, "Median shift of an end", "On the worst data set"], lines),
         f"Rounded over literal, at 90%, for {options.rows} new rows of each data set. The width "
         "ratio is a geometric mean over data sets, and a shift is a share of the literal width. "
-        f"Rows left out for an infinite interval: {left_out}. From `python benchmarks/rounding.py`, "
-        f"with {versions()}.",
+        f"Rows left out for an infinite interval: {left_out}. "
+        f"From `python benchmarks/rounding.py`, with {versions()}.",
         write=options.write,
     )
 

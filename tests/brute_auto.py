@@ -32,7 +32,7 @@ def rounded_scales(numbers):
 
 
 def gram(numbers, levels, scales, weights):
-    """Give the kernel, less 1. `weights` has a row for each distance and a column for each column."""
+    """Give the kernel, less 1. `weights` has one row for each distance."""
     frequencies = np.array([0.35, 0.8, 1.4, 2.3, 3.6])
     shares = np.array([0.45, 0.525, 0.75, 1.1, 1.3]) / (1 / 3 + frequencies**2) ** 2
     total = np.zeros((len(numbers),) * 2)

@@ -6,8 +6,8 @@ from sklearn.neural_network import MLPRegressor
 
 from stablecp.core.stability import huber_bound, lad_bound, sgd_heuristic
 from stablecp.estimators.replace_one import ReplaceOneConformalRegressor
-from stablecp.families.lad.model import LADRidge
 from stablecp.families.clipped.model import HuberRidge
+from stablecp.families.lad.model import LADRidge
 
 MODELS = [LADRidge(3.0, fit_intercept=False), HuberRidge(3.0, delta=0.4, fit_intercept=False)]
 

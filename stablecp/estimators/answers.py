@@ -24,7 +24,7 @@ from ..tables.rows import Table, take_columns, take_rows
 from ..wrappers.procedure import Procedure, domain_of, explain_infinite
 from ..wrappers.targets import LimitedLabels
 
-# %% ../../nbs/estimators/answers.ipynb #c18db34a
+# %% ../../nbs/estimators/answers.ipynb #e9057f2f
 class State(NamedTuple):
     """What a conformal method builds from the training rows.
 
@@ -80,7 +80,8 @@ class Answerer:
             "n_calibration_": int(np.count_nonzero(weights)),
         } | state.attributes
         self.reserves = bool(np.any(state.attributes.get("reserved_", False)))
-        noise, self.noise = state.noise or (None, None)
+        noise = None if state.noise is None else state.noise[0]
+        self.noise = None if state.noise is None else state.noise[1]
         self.scores = {side: Score(side, state.studentized, noise) for side in SIDES}
         self.spread, self.domain = saved.get("spread", 0.0), domain_of(self.procedure)
         if "classes" in saved:

@@ -54,7 +54,7 @@ from ..ranking.brackets import Bracket
 from ..ranking.questions import SIDES
 from ..tables.rows import Table, as_table, column_names, take_rows
 
-# %% ../../nbs/estimators/base.ipynb #fabb3bdd
+# %% ../../nbs/estimators/base.ipynb #2c04541f
 FORMAT = 2  # of a pickle; `stablecp.load` reads the earlier ones
 
 
@@ -86,7 +86,7 @@ class Saveable(BaseEstimator):
         if "_fitted" in state:
             state["_fitted"] = Fitted(state["_fitted"])
         added_since = type(self).__init__.__kwdefaults__ or {}  # new parameters are keyword-only
-        vars(self).update(added_since | state)
+        self.__dict__.update(added_since | state)
 
 # %% ../../nbs/estimators/base.ipynb #4cc22eee
 class ConformalEstimator(Saveable):

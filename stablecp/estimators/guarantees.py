@@ -18,7 +18,7 @@ from ..numerics.allowances import SOLVER_MARGIN
 from ..ranking.calibration import Calibration
 from ..tables.rows import Table, column_names, column_values, is_missing, take_rows
 
-# %% ../../nbs/estimators/guarantees.ipynb #a52b0394
+# %% ../../nbs/estimators/guarantees.ipynb #1b602198
 def resolve_by(by: Any, X: Table) -> Any:
     """Give `by` as None, a function, or a list of pairs of a column's name and its position."""
     if by is None or callable(by):
@@ -40,10 +40,10 @@ def resolve_by(by: Any, X: Table) -> Any:
 def find_segments(by: Any, X: Table) -> tuple[list[tuple], np.ndarray]:
     """Give the segments that the rows of `X` are in, and each row's place in that list."""
     if callable(by):
-        values = np.asarray(by(X))
-        if values.ndim not in (1, 2) or len(values) != X.shape[0]:
-            raise ValueError(f"by(X) must give one value for each row; got shape {values.shape}.")
-        columns = list(values.reshape(len(values), -1).T)
+        given = np.asarray(by(X))
+        if given.ndim not in (1, 2) or len(given) != X.shape[0]:
+            raise ValueError(f"by(X) must give one value for each row; got shape {given.shape}.")
+        columns = list(given.reshape(len(given), -1).T)
     else:
         places = {name: position for position, name in enumerate(column_names(X))}
         columns = [column_values(X, places.get(name, position)) for name, position in by]
@@ -68,7 +68,7 @@ def distinct_values(column: np.ndarray) -> tuple[list[Any], np.ndarray]:
     places = np.array([seen.setdefault(value, len(seen)) for value in entries])
     return list(seen), places if codes is None else places[codes]
 
-# %% ../../nbs/estimators/guarantees.ipynb #ddd730d1
+# %% ../../nbs/estimators/guarantees.ipynb #103674df
 def density_ratios(weights: Callable[[Table], Any], X: Table) -> np.ndarray:
     """Give `weights(X)`, checked to be one finite number of at least 0 for each row."""
     ratios = np.asarray(weights(X), dtype=np.float64)
@@ -103,8 +103,8 @@ def learn_guarantee(by: Any, weights: Any, X: Table) -> dict[str, Any]:
         ratios = learnt["ratios"] = density_ratios(weights, X).copy()
         if not ratios.any():
             raise ValueError("weights(X) is zero for all the training rows, so none can calibrate.")
-        alone = density_ratios(weights, take_rows(X, few))
-        _check_alone(np.allclose(alone, ratios[few], rtol=FLOAT32_ERROR, atol=0), "weights")
+        apart = density_ratios(weights, take_rows(X, few))
+        _check_alone(np.allclose(apart, ratios[few], rtol=FLOAT32_ERROR, atol=0), "weights")
     return learnt
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..core.quantiles import exact_level
 
-# %% ../../nbs/estimators/levels.ipynb #11165fa4
+# %% ../../nbs/estimators/levels.ipynb #07710677
 class Levels(NamedTuple):
     """The distinct levels in `rising` order, each given level's place there, and if it was one."""
 
@@ -32,7 +32,8 @@ class Levels(NamedTuple):
 
 def check_levels(confidence_level: Any) -> Levels:
     """Read one level or a list of them."""
-    if isinstance(confidence_level, Real | str) or not np.iterable(confidence_level):
+    single = isinstance(confidence_level, Real | str) or not np.iterable(confidence_level)
+    if single:
         exact_level(confidence_level)
         return Levels([confidence_level], [0], True)
     given = list(confidence_level) or [confidence_level]

@@ -14,7 +14,7 @@ from sklearn.base import clone
 
 from .base import LinearModel
 
-# %% ../../nbs/families/optimum.ipynb #16a70f85
+# %% ../../nbs/families/optimum.ipynb #01e42e5a
 class FinishedFit:
     """A fit that stands for an unfitted `estimator`, whose parameters it shows as its own."""
 
@@ -54,5 +54,7 @@ class LinearOptimum(FinishedFit, LinearModel):
 def linear_optimum(model: Any, coef: np.ndarray, intercept: float, **chosen: Any) -> LinearOptimum:
     """Record the optimum of `model`, and any `chosen` attributes such as `alpha_`."""
     optimum = LinearOptimum(model)
-    vars(optimum).update(chosen, coef_=coef, intercept_=float(intercept), n_features_in_=len(coef))
+    optimum.__dict__.update(
+        chosen, coef_=coef, intercept_=float(intercept), n_features_in_=len(coef)
+    )
     return optimum

@@ -5,10 +5,10 @@
 # %% auto #0
 __all__ = ['SIDES', 'Residuals', 'Score', 'Rank', 'Question', 'Certificate']
 
-# %% ../../nbs/ranking/questions.ipynb #3c02ff92
+# %% ../../nbs/ranking/questions.ipynb #b4ee7b58
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import reduce
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -99,7 +99,7 @@ class Rank(NamedTuple):
         picked = values.take(calibration.rows, axis=-1)
         return kth_smallest(picked, self.value, calibration.weights_of(calibration.rows))
 
-# %% ../../nbs/ranking/questions.ipynb #e57fcaf2
+# %% ../../nbs/ranking/questions.ipynb #fc2163d6
 class Question(NamedTuple):
     """What is asked about m new rows.
 
@@ -173,8 +173,8 @@ class Question(NamedTuple):
         if self.refine and (missed := self.misses(bracket)).any():
             rows = np.flatnonzero(missed.any(axis=1))
             cheap = bracket.take(rows)
-            better = map(partial(np.where, missed[rows, None]), cheap.intersect(solve(rows)), cheap)
-            bracket.put(rows, Bracket(*better))
+            pairs = zip(cheap.intersect(solve(rows)), cheap, strict=True)
+            bracket.put(rows, Bracket(*(np.where(missed[rows, None], *pair) for pair in pairs)))
         return bracket
 
     def keeps(self, masses: np.ndarray) -> np.ndarray:

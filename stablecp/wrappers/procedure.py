@@ -22,7 +22,7 @@ from ..ranking.questions import Certificate, Question
 from ..tables.matrix import as_matrix
 from ..tables.rows import Table
 
-# %% ../../nbs/wrappers/procedure.ipynb #c8cddfda
+# %% ../../nbs/wrappers/procedure.ipynb #b1f6639e
 class Procedure(Certificate, Protocol):
     """A certificate over the user's table, with the fitted `model` that it is about."""
 
@@ -48,7 +48,7 @@ class Wrapper:
 
     def __init__(self, inside: Any) -> None:
         self.inside, self.row_cost, self.domain = inside, inside.row_cost, domain_of(inside)
-        self.model = getattr(inside, "model", None)
+        self.model: Any = getattr(inside, "model", None)
 
     def features(self, X: Table) -> Table:
         """Give the rows as the procedure inside reads them."""
