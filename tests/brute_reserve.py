@@ -64,7 +64,9 @@ def component_gram(fitted, X, reserved):
 
 
 def output_gram(fitted, X, reserved):
-    return products(getattr(fitted, "predict_proba", fitted.predict)(X))
+    if hasattr(fitted, "predict_proba"):
+        return products(np.log(fitted.predict_proba(X) + 0.1 / len(fitted.classes_)))
+    return products(fitted.predict(X))
 
 
 def total_variance(gram, reserved):

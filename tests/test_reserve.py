@@ -397,7 +397,9 @@ def test_a_log_target_is_learnt_and_scored_on_the_log_scale():
         ensemble.HistGradientBoostingRegressor(**HISTOGRAM),
         LGBMRegressor(**LIGHT),
         make_pipeline(
-            make_column_transformer((OneHotEncoder(), ["town"]), remainder="passthrough"),
+            make_column_transformer(
+                (OneHotEncoder(), ["town"]), remainder="passthrough", sparse_threshold=0
+            ),
             ensemble.RandomForestRegressor(**FEW),
         ),
     ],

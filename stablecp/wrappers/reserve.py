@@ -201,7 +201,7 @@ class Learner:
             whole = clone(wrapper).set_params(regressor=whole)
         return whole
 
-# %% ../../nbs/wrappers/reserve.ipynb #2c35bd73
+# %% ../../nbs/wrappers/reserve.ipynb #d9dab7cc
 def dense_columns(X: Table) -> int:
     """Give the number of columns, or 0 for a sparse matrix."""
     return 0 if sparse.issparse(X) or len(X.shape) < 2 else X.shape[1]
@@ -245,8 +245,8 @@ def learn(
     """Reserve rows if anything needs them, and learn from them all that has no proof.
 
     `other` says that the caller has a use for reserved rows, and `all_columns` for the columns that
-    the estimator drops. `too_large` names a size limit of the model's own
-    certificate that the table is known to pass.
+    the estimator drops. `too_large` names a size limit of the model's own certificate that the
+    table is known to pass.
     """
     n, model = len(y), take_apart(estimator).model
     wanted = half_count(n) if too_large else wanted_count(estimator, X, y, exact_steps, other)
