@@ -92,6 +92,17 @@ def test_reference_lists_every_page_with_every_public_name():
         assert {f"## {name}" for name in import_module(module).__all__} <= set(pages[module])
 
 
+def test_stored_outputs_hold_no_progress_bars_or_machine_paths():
+    litter = re.compile(r"\d%\||site-packages|/(tmp|home|work|Users)/")
+    texts = (
+        (path.name, "".join(output.get("text") or output.get("data", {}).get("text/plain", "")))
+        for path in NOTEBOOKS
+        for cell in cells(path)
+        for output in cell.get("outputs", [])
+    )
+    assert [name for name, text in texts if litter.search(text)] == []
+
+
 def test_no_cell_is_too_long_to_read():
     sizes = [(len(cell["source"]), path.name) for path in NOTEBOOKS for cell in cells(path)]
     assert [size for size in sizes if size[0] > 200] == []

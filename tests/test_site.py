@@ -1,5 +1,6 @@
 """The built site, served on localhost and read in headless Chromium."""
 
+import ast
 import html
 import json
 import os
@@ -144,20 +145,38 @@ def test_the_site_has_its_maths_font_and_finds_methods(site):
     assert "reference/StableConformalRegressor.html#predict_interval" in found
 
 
+def statements(sources):
+    return [ast.dump(node) for source in sources for node in ast.parse(source).body]
+
+
+def is_already_run(blocks, notebook):
+    """Tell whether a page's code is just how its notebook begins, which nbdev-test has run."""
+    cells = json.loads(notebook.read_text(encoding="utf-8"))["cells"]
+    sources = ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
+    run, shown = statements(text for text in sources if "#| slow" not in text), statements(blocks)
+    return shown == run[: len(shown)]
+
+
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("page", sorted(map(page_of, NOTEBOOKS)))
 def test_the_code_on_a_page_runs_when_copied_in_order(site, page, monkeypatch):
     text = (site / page).read_text(encoding="utf-8")
     blocks = re.findall(r'(?s)<pre class="sourceCode python.*?>(.*?)</pre>', text)
-    blocks = [html.unescape(re.sub(r"<.*?>", "", block)) for block in blocks]
-    monkeypatch.setitem(sys.modules, "page", module := ModuleType("page"))
-    plt.switch_backend("agg")
-    for block in blocks:
-        if SLOW not in block:
+    blocks = [html.unescape(re.sub(r"<.*?>", "", block)) for block in blocks if SLOW not in block]
+    notebook = (ROOT / "nbs" / page).with_suffix(".ipynb")
+    assert blocks or "#| export" not in notebook.read_text(encoding="utf-8")
+    if not is_already_run(blocks, notebook):
+        monkeypatch.setitem(sys.modules, "page", module := ModuleType("page"))
+        plt.switch_backend("agg")
+        for block in blocks:
             exec(compile(block, page, "exec"), vars(module))
-    plt.close("all")
-    notebook = (ROOT / "nbs" / page).with_suffix(".ipynb").read_text(encoding="utf-8")
-    assert blocks or "#| export" not in notebook
+        plt.close("all")
+
+
+def test_a_page_that_skips_a_cell_is_run_again():
+    notebook = ROOT / "nbs/why.ipynb"
+    assert is_already_run(["import numpy as np"], notebook)
+    assert not is_already_run(["rng = np.random.default_rng(0)"], notebook)
 
 
 def test_each_kind_of_fault_is_found(chromium, tmp_path):
