@@ -240,7 +240,7 @@ def coverage(model, p, repeats, level=0.8):
 @pytest.mark.parametrize(
     ("model", "p", "repeats"),
     [
-        (ensemble.ExtraTreesRegressor(3), 4, 100),
+        (ensemble.ExtraTreesRegressor(3), 30, 150),
         (
             GridSearchCV(
                 make_pipeline(SelectKBest(f_regression), linear_model.Ridge()),
