@@ -5,10 +5,9 @@
 # %% auto #0
 __all__ = ['demonstrate', 'main']
 
-# %% ../nbs/package/demo.ipynb #8fa755a1
+# %% ../nbs/package/demo.ipynb #6f4a0062
 from argparse import ArgumentParser
 from collections.abc import Sequence
-from typing import Any
 
 from sklearn.datasets import load_diabetes
 from sklearn.ensemble import RandomForestRegressor

@@ -12,14 +12,15 @@ import pytest
 from catalogue import ALL, CLASSIFIERS, REGRESSORS, STABLE, ask, each, make
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
-from sklearn.ensemble import RandomForestRegressor
+from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression, Ridge
 from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, PowerTransformer, StandardScaler
+from sklearn.preprocessing import OneHotEncoder, PowerTransformer, StandardScaler, TargetEncoder
 
 import stablecp as cp
 from stablecp.estimators import chunks
@@ -297,3 +298,79 @@ def test_progress_shows_inside_one_chunk(name, monkeypatch, capsys):
     monkeypatch.setattr(chunks, "PROGRESS_DELAY", 1e-9)
     fitted.predict_pvalue(*([new] if name in CLASSIFIERS else [new, [0.0]]))
     assert "0/1" in capsys.readouterr().err
+
+
+# Seams between options
+
+
+@each(["ridge", "split", "cross"])
+def test_a_noise_function_of_the_whole_table_is_refused(name):
+    with pytest.raises(ValueError, match=r"noise\(X\).*other rows"):
+        make(name, noise=lambda X: np.exp(X[:, 0]) / np.exp(X[:, 0]).mean()).fit(*problem()[:2])
+
+
+def test_online_updates_follow_units_and_names():
+    X, y, _ = problem()
+    used = make_column_transformer((StandardScaler(), ["a", "b"]))
+    table, days = frame(X, c=1.0), pd.to_timedelta(pd.Series(y).round(), "D")
+    online = cp.OnlineConformalRegressor(make("ridge", used)).fit(
+        table[:30], days[:30].astype("m8[s]")
+    )
+    online.update(table[30:][["c", "b", "a"]], days[30:].astype("m8[ns]"))
+    assert_array_equal(online.y_, 86400 * y.round())
+    assert_array_equal(online.X_, table)
+    with pytest.raises(ValueError, match=r"lacks \['c'\]"):
+        online.update(frame(X[:1]), days[:1])
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        make_pipeline(TargetEncoder(), Ridge()),
+        GridSearchCV(Ridge(), {"alpha": np.geomspace(0.1, 30, 9)}, cv=KFold(2, shuffle=True)),
+    ],
+    ids=["encoder", "splitter"],
+)
+def test_the_global_seed_plays_no_part(model):
+    X, y, new = problem()
+    found = []
+    for seed in range(3):
+        np.random.seed(seed)  # noqa: NPY002
+        found.append(cp.StableConformalRegressor(model).fit(X.round(), y).predict_interval(new))
+    assert (np.array(found) == found[0]).all()
+
+
+def test_the_fitted_pipeline_takes_the_whole_array():
+    X, y, new = problem()
+    fitted = make("ridge", make_column_transformer(("passthrough", [1]))).fit(X, y)
+    assert_allclose(fitted.estimator_.predict(new), fitted.predict(new))
+
+
+def test_the_default_names_a_model_that_takes_sample_weights():
+    X, y, _ = problem()
+    with pytest.raises(TypeError, match="sample_weight.*HistGradientBoostingRegressor"):
+        cp.SplitConformalRegressor().fit(X, y, sample_weight=np.ones(40))
+    model = HistGradientBoostingRegressor(max_iter=2)
+    assert (
+        cp.SplitConformalRegressor(model).fit(X, y, sample_weight=np.ones(40)).n_calibration_ == 20
+    )
+
+
+def test_the_default_keeps_the_rows_that_its_level_needs():
+    X, y, new = problem(n=100)
+    fitted = cp.StableConformalRegressor(confidence_level=0.99).fit(X, y)
+    assert fitted.n_calibration_ == 100 and np.isfinite(fitted.predict_interval(new)).all()
+
+
+@pytest.mark.parametrize("form", [lambda v: str(int(v)), float])
+def test_numbers_with_a_word_among_them_are_named(form):
+    X, y, _ = problem()
+    column = pd.Series(["?", *map(form, 1000 * X[1:, 0])], dtype=object)
+    with pytest.warns(UserWarning, match="Column 'power' of X holds text"):
+        cp.StableConformalRegressor().fit(frame(X, power=column), y)
+
+
+def test_integer_column_names_keep_their_order():
+    X, y, new = problem()
+    with pytest.raises(ValueError, match="feature names should match"):
+        make("ridge").fit(pd.DataFrame(X), y).predict(pd.DataFrame(new)[[1, 0]])

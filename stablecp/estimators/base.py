@@ -6,7 +6,7 @@
 __all__ = ['FORMAT', 'PREDICT_ROWS', 'Fitted', 'Saveable', 'ConformalEstimator', 'check_side', 'ConformalRegressor',
            'ConformalClassifier']
 
-# %% ../../nbs/estimators/base.ipynb #ed00e343
+# %% ../../nbs/estimators/base.ipynb #057404d3
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -30,15 +30,17 @@ from stablecp.estimators.answers import (
 )
 from .chunks import chunk_size, map_chunks, usual_errors
 from stablecp.estimators.columns import (
+    check_numbered,
     describe_columns,
     match_times,
     naming_columns,
+    numbered_columns,
     refuse_missing_times,
     refuse_pairwise,
     time_units,
 )
 from .defaults import default_model
-from .guarantees import learn_guarantee
+from .guarantees import check_row_function, learn_guarantee
 from .levels import check_levels, check_quantiles
 from stablecp.estimators.validation import (
     as_candidates,
@@ -53,6 +55,7 @@ from stablecp.estimators.validation import (
 from ..ranking.brackets import Bracket
 from ..ranking.questions import SIDES
 from ..tables.rows import Table, as_table, column_names, take_rows
+from ..wrappers.noise import noise_sizes
 
 # %% ../../nbs/estimators/base.ipynb #2c04541f
 FORMAT = 2  # of a pickle; `stablecp.load` reads the earlier ones
@@ -88,7 +91,7 @@ class Saveable(BaseEstimator):
         added_since = type(self).__init__.__kwdefaults__ or {}  # new parameters are keyword-only
         self.__dict__.update(added_since | state)
 
-# %% ../../nbs/estimators/base.ipynb #4cc22eee
+# %% ../../nbs/estimators/base.ipynb #c5c0fcad
 class ConformalEstimator(Saveable):
     """The fitting and checking that conformal regressors and classifiers share."""
 
@@ -124,8 +127,12 @@ class ConformalEstimator(Saveable):
         refuse_pairwise(model)
         y, saved = self._read_targets(y, X)
         saved |= {"n_rows": len(y), "columns": describe_columns(X), "times": time_units(X)}
+        saved["numbered"] = numbered_columns(X)
         refuse_missing_times(model, X)
         saved["guarantee"] = learn_guarantee(self.by, self.weights, X)
+        if callable(noise := getattr(self, "noise", None)) and not isinstance(noise, type):
+            sizes = partial(noise_sizes, {"model": noise, "floor": 0.0}, predictions=None)
+            check_row_function(sizes, X, "noise")
         with usual_errors(), naming_columns(model, X):
             saved["learnt"] = self._learn(X, y, **params)
             self._fitted = Fitted(saved, self._answers_by(self._build(saved["learnt"]), saved))
@@ -184,6 +191,8 @@ class ConformalEstimator(Saveable):
         plain = names is None and type(X) is np.ndarray and X.ndim == 2
         if "columns" not in settings and not (plain and X.shape[1] == columns["n_features_in_"]):
             validate_data(self, X, reset=False, skip_check_array=True)
+        if numbered := self._fitted.saved.get("numbered"):
+            check_numbered(numbered_columns(X), numbered)
         if times := self._fitted.saved["times"]:
             refuse_missing_times(self._model(), X := match_times(X, times))
         return X, answerer.configured(**settings)

@@ -6,7 +6,7 @@
 __all__ = ['NOISE_FOLDS', 'NOISE_ROWS', 'Task', 'RegressionTask', 'ClassTask', 'HeldOut', 'regression_procedure',
            'class_procedure', 'regression_state', 'class_state', 'HoldsOutRows']
 
-# %% ../../nbs/estimators/heldout.ipynb #816f2788
+# %% ../../nbs/estimators/heldout.ipynb #9471093b
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Self
@@ -50,11 +50,12 @@ from ..numerics.blocks import pulse
 from ..ranking.fixed import FixedIntervals, FixedSets, Forecast
 from ..ranking.rescaled import LearntScale, RescaledIntervals
 from ..tables.rows import Table, copy_rows, take_rows
+from ..wrappers.auto import is_auto
 from ..wrappers.noise import check_noise, learn_noise, learns_noise
-from ..wrappers.procedure import Procedure, Wrapper
+from ..wrappers.procedure import Procedure, Wrapper, unwrap
 from ..wrappers.targets import TransformedTarget, target_scale
 
-# %% ../../nbs/estimators/heldout.ipynb #aa55fe60
+# %% ../../nbs/estimators/heldout.ipynb #5fe22b21
 NOISE_FOLDS = 3  # more cost a fit each, and barely change the pattern of the errors
 NOISE_ROWS = 10_000  # once this many errors are known, the other folds are not fitted
 
@@ -67,6 +68,11 @@ class Task:
         self.params = check_fit_params(params, X)
         groups = self.params.get("groups")
         self.clusters = None if groups is None else number_clusters(groups)
+        if is_auto(unwrap(estimator).model) and (names := sorted(set(self.params) - {"groups"})):
+            raise TypeError(
+                f"The default model does not take {' or '.join(names)}. Pass one that does, such "
+                "as HistGradientBoostingRegressor() or HistGradientBoostingClassifier()."
+            )
         members = (
             (estimator.low, estimator.high) if type(estimator) is QuantilePair else [estimator]
         )

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['OnlineConformalRegressor']
 
-# %% ../../nbs/estimators/online.ipynb #0aea186c
+# %% ../../nbs/estimators/online.ipynb #abc8e7f3
 import warnings
 from numbers import Integral, Real
 from typing import Any, Self
@@ -18,11 +18,29 @@ from sklearn.utils.validation import check_is_fitted
 from ..core.quantiles import exact_level
 from .base import ConformalRegressor, Saveable
 from .regressor import StableConformalRegressor
-from .validation import as_targets
+from .validation import as_candidates, as_targets, time_unit
 from ..numerics.allowances import END_MARGIN
-from ..tables.rows import Table, as_table, copy_rows, stack_rows, take_rows
+from stablecp.tables.rows import (
+    Table,
+    as_table,
+    column_names,
+    copy_rows,
+    stack_rows,
+    take_columns,
+    take_rows,
+)
 
-# %% ../../nbs/estimators/online.ipynb #8576ea88
+# %% ../../nbs/estimators/online.ipynb #9baf6532
+def _aligned(X: Table, window: Table) -> Table:
+    """Put the named columns of `X` in the order of the `window`'s."""
+    given, wanted = column_names(X), column_names(window)
+    if given == wanted or not all(isinstance(name, str) for name in given + wanted):
+        return X
+    if missing := [name for name in wanted if name not in given]:
+        raise ValueError(f"update needs every column that fit was given; X lacks {missing}.")
+    return take_columns(X, list(map(given.index, wanted)))
+
+
 class OnlineConformalRegressor(RegressorMixin, Saveable):
     """Intervals for rows that arrive in order, whose long-run coverage holds under any drift.
 
@@ -68,6 +86,7 @@ class OnlineConformalRegressor(RegressorMixin, Saveable):
         level = self._checked().confidence_level
         X = as_table(X)
         self._refit(X, as_targets(y, X, numeric=True))
+        self._unit = time_unit(y)
         self.working_level_, self.levels_ = float(level), np.empty(0)
         self.intervals_, self.misses_ = np.empty((0, 2)), np.empty(0, dtype=bool)
         return self
@@ -75,11 +94,16 @@ class OnlineConformalRegressor(RegressorMixin, Saveable):
     def update(self, X: Any, y: Any) -> Self:
         """Count the misses among the next rows, move the working level, and refit."""
         X = as_table(X)
-        y = as_targets(y, X, numeric=True)
+        check_is_fitted(self)
+        y = (
+            as_targets(y, X, numeric=True)
+            if time_unit(y) is None
+            else as_candidates(y, X, self._unit)
+        )
         with warnings.catch_warnings(action="ignore"):  # predict_interval has given them
             ends = self.predict_interval(X)
         missed = ~((ends[:, 0] <= y) & (y <= ends[:, 1]))
-        self._refit(stack_rows(self.X_, X), np.append(self.y_, y))
+        self._refit(stack_rows(self.X_, _aligned(X, self.X_)), np.append(self.y_, y))
         self.levels_ = np.append(self.levels_, np.full(len(y), self.working_level_))
         self.intervals_ = np.vstack([self.intervals_, ends])
         self.misses_ = np.append(self.misses_, missed)

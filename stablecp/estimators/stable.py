@@ -5,25 +5,31 @@
 # %% auto #0
 __all__ = ['StableEstimator', 'refuse_frozen', 'is_kind', 'summarise']
 
-# %% ../../nbs/estimators/stable.ipynb #67aac24f
+# %% ../../nbs/estimators/stable.ipynb #a1fbc3ef
+import operator
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import Tags, get_tags
 
+from ..core.quantiles import rows_needed
 from .answers import State
 from .base import ConformalEstimator
 from .fitting import holds_frozen_model
+from .levels import check_levels
 from .validation import check_flag
-from ..tables.rows import Table, take_rows
+from ..tables.rows import Table, as_frame, take_rows
+from ..wrappers.auto import is_auto, past_limit, reserved_count
 from ..wrappers.dispatch import TooLargeError, family_of
 from ..wrappers.noise import learns_noise
 from ..wrappers.procedure import unwrap
-from ..wrappers.reserve import certify_record, learn, record
+from ..wrappers.reserve import asked_count, certify_record, dense_columns, learn, record
 from ..wrappers.reserved_noise import learn_reserved_noise, reserved_noise
 
-# %% ../../nbs/estimators/stable.ipynb #93c4a190
+# %% ../../nbs/estimators/stable.ipynb #ead44447
 class StableEstimator(ConformalEstimator):
     """The fitting of the two stable estimators."""
 
@@ -50,7 +56,7 @@ class StableEstimator(ConformalEstimator):
             estimator,
             X,
             y,
-            reserve=self.reserve,
+            reserve=self.reserve if learns_noise(noise) else self._reserve(estimator, X),
             random_state=self.random_state,
             exact_steps=self.exact_steps,
             other=learns_noise(noise),
@@ -63,12 +69,22 @@ class StableEstimator(ConformalEstimator):
             learnt["taught"] += ["the noise model"] * learns_noise(noise)
         return learnt
 
+    def _reserve(self, model: Any, X: Table) -> Any:
+        """Give `reserve`, or 0 if a default model's would leave too few rows for the level."""
+        n = X.shape[0]
+        if not is_auto(model) or past_limit(model, n) or asked_count(self.reserve, n) is not None:
+            return self.reserve
+        needed = rows_needed(check_levels(self.confidence_level).rising[-1])
+        return 0 if n - reserved_count(model, n, dense_columns(X)) < needed <= n else "auto"
+
     def _build(self, learnt: dict[str, Any]) -> State:
         everyone = np.ones(len(learnt["y"]), dtype=bool)
         learnt = {"reserved": ~everyone, "kept": everyone, "route": None, "taught": []} | learnt
         procedure, fitted = certify_record(learnt)
         reserved, score, noise = learnt["reserved"], learnt.get("score"), None
         attributes = {"reserved_": reserved.copy(), "summary_": summarise(learnt, fitted)}
+        if (columns := learnt.get("columns")) is not None and as_frame(learnt["X"]) is None:
+            attributes["estimator_"] = _taking(columns, procedure.model)
         if "noise" in learnt:
             sizes = partial(reserved_noise, learnt["noise"])
             noise = sizes(take_rows(learnt["X"], np.flatnonzero(fitted[learnt["kept"]]))), sizes
@@ -79,7 +95,7 @@ class StableEstimator(ConformalEstimator):
             weights=~reserved[fitted],
             studentized=score == "studentized",
             noise=noise,
-            columns=learnt.get("columns"),
+            columns=columns,
             two_fits=score == "quantile",
         )
 
@@ -89,7 +105,7 @@ class StableEstimator(ConformalEstimator):
         tags.input_tags.sparse |= not steps and family_of(model) is not None
         return tags
 
-# %% ../../nbs/estimators/stable.ipynb #4c76f4e5
+# %% ../../nbs/estimators/stable.ipynb #cbf2e1c1
 def refuse_frozen(estimator: Any, kind: str) -> None:
     """Refuse a frozen model, where `kind` is "Regressor" or "Classifier"."""
     if not family_of(unwrap(estimator).model) and holds_frozen_model(estimator):
@@ -97,6 +113,13 @@ def refuse_frozen(estimator: Any, kind: str) -> None:
             "A FrozenEstimator is never fitted, so there is nothing to refit. Calibrate it with "
             f"SplitConformal{kind} on rows that it was not trained on, or pass the model itself."
         )
+
+
+def _taking(columns: list[int], model: Any) -> Pipeline:
+    """Give a pipeline that hands some `columns` of a whole array to a fitted `model`."""
+    select = FunctionTransformer(operator.itemgetter((slice(None), columns)))
+    rest = model.steps if isinstance(model, Pipeline) else [("model", model)]
+    return Pipeline([("used_columns", select), *rest])
 
 
 def is_kind(model: Any, kind: str) -> bool:

@@ -6,15 +6,18 @@
 __all__ = ['Steps', 'Procedure', 'explain_infinite', 'domain_of', 'Wrapper', 'Certified', 'Parts', 'unwrap', 'final_name',
            'seeded']
 
-# %% ../../nbs/wrappers/procedure.ipynb #21e10108
+# %% ../../nbs/wrappers/procedure.ipynb #d7cff3f3
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.compose import TransformedTargetRegressor
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import KFold
 from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import TargetEncoder
 from sklearn.utils import check_random_state
 
 from ..ranking.brackets import Bracket
@@ -86,7 +89,7 @@ class Certified(Wrapper):
         """See `Procedure.predict`."""
         return getattr(self.model, "predict_proba", self.model.predict)(as_matrix(X))
 
-# %% ../../nbs/wrappers/procedure.ipynb #d0214794
+# %% ../../nbs/wrappers/procedure.ipynb #67194c94
 Steps = list[tuple[str, Any]]
 
 
@@ -126,14 +129,32 @@ def final_name(estimator: Any) -> str:
 
 
 def seeded(estimator: Any, random_state: Any = 0) -> Any:
-    """Give a clone in which every `random_state` of None is replaced by a drawn seed."""
+    """Give a clone in which whatever would use the global seed has a drawn seed of its own."""
     estimator = clone(estimator)
-    unseeded = [
-        name
-        for name, value in estimator.get_params().items()
-        if value is None and name.rpartition("__")[2] == "random_state"
-    ]
-    if unseeded:
-        seeds = check_random_state(random_state).randint(2**31 - 1, size=len(unseeded))
-        estimator.set_params(**dict(zip(unseeded, seeds.tolist(), strict=True)))
+    parts = [part for part in _parts(estimator) if _unseeded(part)]
+    draw: Any = check_random_state(random_state).randint if parts else None
+    for part in parts:
+        if getattr(part, "random_state", "") is None:
+            part.random_state = draw(2**31 - 1)
+        else:
+            part.cv = KFold(part.cv, shuffle=True, random_state=draw(2**31 - 1))
     return estimator
+
+
+def _parts(value: Any) -> Iterator[Any]:
+    """Yield an unfitted estimator, and the estimators and splitters among its parameters."""
+    if type(value) in (list, tuple):
+        for item in value:
+            yield from _parts(item)
+    elif hasattr(value, "get_n_splits"):
+        yield from [value] if getattr(value, "shuffle", True) else []
+    elif hasattr(value, "get_params") and not isinstance(value, type | FrozenEstimator):
+        yield value
+        yield from _parts(list(vars(value).values()))
+
+
+def _unseeded(part: Any) -> bool:
+    seed = getattr(part, "random_state", 0)
+    return seed is None or (
+        type(part) is TargetEncoder and type(part.cv) is int and seed == "deprecated"
+    )
