@@ -33,7 +33,7 @@ def compare(model: Any, draw: Draw, rows: int) -> tuple[float, np.ndarray, int]:
     rounded, literal = both = np.array(
         [
             StableConformalRegressor(
-                make_pipeline(columns, model), exact_steps=exact, verbose=False
+                make_pipeline(columns, model), exact_steps=exact, reserve=0, verbose=False
             )
             .fit(draw.X, draw.y)
             .predict_interval(draw.X_new[:rows])

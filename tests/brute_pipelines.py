@@ -20,7 +20,8 @@ def residual_share(model, rows):
     if hasattr(model, "kernel"):
         gram = rbf_kernel(rows, gamma=model.gamma)
         return alpha * np.diag(np.linalg.inv(gram + alpha * np.eye(len(rows))))
-    contrasts = np.linalg.qr(np.ones((len(rows), 1)), mode="complete")[0][:, 1:]
+    contrasts = np.linalg.qr(np.ones((len(rows), 1)), mode="complete")[0]
+    contrasts = contrasts[:, int(getattr(model, "fit_intercept", True)) :]
     left, singular, _ = np.linalg.svd(contrasts.T @ rows)
     singular = np.pad(singular, (0, len(left) - len(singular)))
     spanned = singular > 1e-11 * singular.max()
@@ -29,7 +30,7 @@ def residual_share(model, rows):
     return (contrasts @ left) ** 2 @ kept
 
 
-def refit_pvalue(model, X, y, x, label, score="absolute"):
+def refit_pvalue(model, X, y, x, label, score="absolute", reserved=()):
     """Give the p-value of `label` at `x`, counting ties to within rounding."""
     rows, labels = np.vstack([X, x]), np.append(y, label)
     model = clone(model)
@@ -49,6 +50,7 @@ def refit_pvalue(model, X, y, x, label, score="absolute"):
         if room[-1] < 1e-20:
             return 1.0
         scores = np.where(room < 1e-20, np.inf, scores / np.sqrt(np.maximum(room, 1e-20)))
+    scores = np.delete(scores, list(reserved))
     return np.mean(scores >= scores[-1] - 1e-9 * abs(scores[-1]))
 
 
@@ -153,6 +155,26 @@ class RoundedImputer(SimpleImputer):
                 if values:
                     self.statistics_[column] = rule(values)[0]
         return self
+
+
+def anchored(rule, rows, reserved):
+    """Give each column's centre and scale: the reserved rows' where near, and else all rows'."""
+    found = []
+    for values, few in zip(columns_of(rows), columns_of(rows[reserved]), strict=True):
+        centre, scale = rule(values)
+        anchor, spread = rule(few) if few else (centre, scale)
+        near = abs(anchor - centre) < 1.9 * scale
+        found.append((anchor if near else centre, spread if 1 / 3 < spread / scale < 3 else scale))
+    return np.transpose(found)
+
+
+def anchored_filling(rows, reserved):
+    return np.where(np.isnan(rows), anchored(mean_and_deviation, rows, reserved)[0], rows)
+
+
+def anchored_scaling(scaler, rows, reserved):
+    centre, scale = anchored(RoundedScaler(scaler).centre_and_scale, rows, reserved)
+    return (rows - centre) / scale
 
 
 def rounded(step):

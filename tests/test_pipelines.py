@@ -10,7 +10,15 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from brute_pipelines import assert_contains, assert_tight, pooled_features, refit_pvalue, rounded
+from brute_pipelines import (
+    anchored_filling,
+    anchored_scaling,
+    assert_contains,
+    assert_tight,
+    pooled_features,
+    refit_pvalue,
+    rounded,
+)
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin, clone
@@ -26,7 +34,10 @@ from sklearn.model_selection import KFold
 from sklearn.pipeline import Pipeline, make_pipeline, make_union
 from sklearn.preprocessing import (
     FunctionTransformer,
+    MaxAbsScaler,
+    MinMaxScaler,
     OneHotEncoder,
+    RobustScaler,
     SplineTransformer,
     StandardScaler,
     TargetEncoder,
@@ -35,6 +46,7 @@ from sklearn.preprocessing import (
 from stablecp import AutoRegressor, StableConformalClassifier, StableConformalRegressor, TunedRidge
 from stablecp.tables.order import content_order, row_keys
 from stablecp.wrappers.columns import used_columns
+from stablecp.wrappers.keyed import Keyed
 
 
 def problem(n=25, m=3, p=4, seed=0):
@@ -357,12 +369,68 @@ def test_rows_are_reserved_for_pca_only_when_they_are_many():
     assert not stable(PCA(150), Ridge()).fit(X, y).reserved_.any()
 
 
-def test_reserved_rows_give_a_wide_table_one_fit():
-    X, y, new = problem(n=60, m=5, p=400)
-    assert not stable(StandardScaler(), Ridge()).fit(X, y).reserved_.any()
-    fitted = stable(StandardScaler(), Ridge(), reserve=0.3).fit(X, y)
-    assert_allclose(fitted.estimator_[0].scale_, X[fitted.reserved_].std(axis=0))
-    assert_allclose(fitted.predict(new), fitted.estimator_.predict(new))
+def wide_table(n=52, p=16):
+    """Give rows with gaps, a rare large value, a nearly empty column, and two outlying new rows."""
+    X, y, new = problem(n=n, m=4, p=p)
+    others = np.flatnonzero(~stable(StandardScaler(), Ridge()).fit(X, y).reserved_)
+    X[np.random.default_rng(0).random(X.shape) < 0.2] = np.nan
+    X[:, 2], X[:, 3], new[:, 2] = 0.0, np.nan, 0.0
+    X[others[:2], 2], X[others[2:5], 3] = 5000.0, [1.0, 2.0, 4.0]
+    new[0, 4], new[1, 2], new[2, 5] = 2000.0, 9000.0, np.nan
+    return X, y, new
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("scaler", [StandardScaler(), RobustScaler(), MaxAbsScaler()], ids=repr)
+def test_a_wide_table_against_refitting_its_anchored_steps(scaler, intercept):
+    X, y, new = wide_table()
+    model = Ridge(fit_intercept=intercept)
+    fitted = stable(SimpleImputer(), scaler, model, tol=1e-6).fit(X, y)
+    reserved = np.flatnonzero(fitted.reserved_)
+    assert len(reserved) == 13
+    for row, interval in zip(new, fitted.predict_interval(new), strict=True):
+        anchors = reserved if intercept or type(scaler) is not MaxAbsScaler else slice(None)
+        features = anchored_scaling(
+            scaler, anchored_filling(np.vstack([X, row]), reserved), anchors
+        )
+        rows = features[:-1], y, features[-1]
+        pvalue = partial(refit_pvalue, model, *rows, score="studentized", reserved=reserved)
+        assert_contains(pvalue, interval, 0.1)
+        assert_tight(pvalue, interval, 0.1, 1e-3)
+
+
+@pytest.mark.parametrize("scaler", [StandardScaler(), MinMaxScaler()], ids=repr)
+def test_anchors_treat_the_ranked_rows_alike(scaler):
+    X, y, new = wide_table()
+    X, y = np.vstack([X, new[0]]), np.append(y, 3.0)
+    estimator = stable(SimpleImputer(), scaler, Ridge(), tol=1e-6)
+    ranked = np.flatnonzero(~estimator.fit(X[:-1], y[:-1]).reserved_)
+    assert turns_covered(X, y, lambda X, y: estimator, [*ranked, 52]) == 36 / 40
+
+
+def test_a_wide_table_needs_few_fits(monkeypatch):
+    X, y, new = problem(n=60, m=200, p=400)
+    keys, procedure = set(), Keyed.procedure
+    monkeypatch.setattr(Keyed, "procedure", lambda s, g: keys.add(g.key) or procedure(s, g))
+    fitted = stable(StandardScaler(), Ridge()).fit(X, y)
+    intervals = fitted.predict_interval(new)
+    assert fitted.n_calibration_ == 39 and len(keys) <= 5
+    assert_allclose(pickle.loads(pickle.dumps(fitted)).predict_interval(new), intervals)
+    assert_allclose(np.median(fitted.predict(new) - fitted.estimator_.predict(new)), 0, atol=1e-9)
+
+
+def test_only_many_rounded_columns_ask_for_anchors():
+    X, y, _ = problem(n=60, p=40)
+    few = make_column_transformer((StandardScaler(), [0, 1]), remainder="passthrough")
+    for estimator in [
+        stable(few, Ridge()),
+        stable(FrozenEstimator(StandardScaler().fit(X + 1)), Ridge()),
+        stable(SimpleImputer(strategy="constant"), Ridge()),
+        stable(StandardScaler(), PCA(30), Ridge()),
+        stable(StandardScaler(), Ridge(), reserve=0),
+        stable(StandardScaler(), Ridge(), exact_steps=True),
+    ]:
+        assert not estimator.fit(X, y).reserved_.any()
 
 
 def test_a_step_that_needs_y_is_refused_without_reserved_rows():

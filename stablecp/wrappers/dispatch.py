@@ -33,7 +33,7 @@ from .procedure import Certified, Procedure, unwrap
 from .steps import certify_steps, renested
 from .targets import on_target_scale
 
-# %% ../../nbs/wrappers/dispatch.ipynb #23aca8ef
+# %% ../../nbs/wrappers/dispatch.ipynb #31673106
 FAMILIES: dict[type, Family] = (
     least_squares.FAMILIES
     | lasso.FAMILIES
@@ -99,6 +99,7 @@ def certify(
     y: np.ndarray,
     exact_steps: bool = False,
     last: Callable[[Any, Table, np.ndarray], Procedure] = certify_model,
+    anchors: np.ndarray | None = None,
 ) -> Procedure:
     """Wrap `last(model, features, targets)` in an estimator's steps and target transforms."""
     steps, model, wrappers = unwrap(estimator)
@@ -106,7 +107,9 @@ def certify(
     def build(targets: np.ndarray) -> Procedure:
         if not steps:
             return last(model, X, targets)
-        procedure = certify_steps(steps, partial(last, model), X, targets, exact_steps, model)
+        procedure = certify_steps(
+            steps, partial(last, model), X, targets, exact_steps, model, anchors
+        )
         procedure.model = renested(estimator, procedure.model)
         return procedure
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CONSTANT_KEEPS_EMPTY', 'Imputer']
 
-# %% ../../nbs/wrappers/imputers.ipynb #1a402f72
+# %% ../../nbs/wrappers/imputers.ipynb #84c708a1
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import sklearn
 
+from ..numerics.anchors import summarise
 from ..numerics.lattice import Summary
 from ..tables.matrix import as_matrix
 from ..tables.rows import Table, column_names, is_missing
@@ -23,11 +24,13 @@ from .rounding import NO_ROWS, Outcome, Reader
 # Before version 1.8, scikit-learn keeps an empty column that it fills with a constant.
 CONSTANT_KEEPS_EMPTY = tuple(map(int, sklearn.__version__.split(".")[:2])) < (1, 8)
 
-# %% ../../nbs/wrappers/imputers.ipynb #fbeb40f6
+# %% ../../nbs/wrappers/imputers.ipynb #22d8a390
 class Imputer:
     """The `Stage` of a `SimpleImputer`. A fill value of NaN means that the column is dropped."""
 
-    def __init__(self, step: Any, X: Table, reader: Reader) -> None:
+    def __init__(
+        self, step: Any, X: Table, reader: Reader, anchors: np.ndarray | None = None
+    ) -> None:
         self.step, self.in_order = step, reader is Reader.ANY_STEP
         self.averages = step.strategy in ("mean", "median")
         self.numeric = self.averages or holds_numbers(X)
@@ -36,7 +39,8 @@ class Imputer:
         self.values, self.gaps = self._read(X)
         self.gappy = np.flatnonzero(self.gaps.any(axis=0))
         if self.averages:
-            whole, self.summary = Summary(self.values), Summary(self.values[:, self.gappy])
+            whole = summarise(self.values, anchors)
+            self.summary = summarise(self.values[:, self.gappy], anchors)
             self.fills = self._average(whole, whole.no_row)[0]
         else:
             columns = zip(self.values.T, ~self.gaps.T, column_names(X), strict=True)

@@ -7,7 +7,7 @@ __all__ = ['ENOUGH_RANKED', 'MOST_RANKED', 'SCALING_ROWS', 'usual_count', 'half_
            'take_apart', 'needs_route', 'Learner', 'dense_columns', 'wanted_count', 'refuse_unreserved', 'learn',
            'record', 'certify_record', 'learn_steps']
 
-# %% ../../nbs/wrappers/reserve.ipynb #71e93269
+# %% ../../nbs/wrappers/reserve.ipynb #6d208020
 import warnings
 from functools import partial
 from numbers import Integral, Real
@@ -27,7 +27,13 @@ from ..tables.rows import Table, copy_rows, take_columns, take_rows
 from .auto import is_auto, reserved_count, teach
 from .columns import used_columns
 from .dispatch import certify, family_of, objection_to
-from .freezing import freeze, needs_reserve, training_features
+from stablecp.wrappers.freezing import (
+    anchor_count,
+    freeze,
+    is_wide,
+    needs_reserve,
+    training_features,
+)
 from .last_stage import StageProcedure
 from .procedure import Parts, Procedure, Steps, seeded, unwrap
 from .searches import chosen_model, is_search
@@ -67,7 +73,7 @@ def draw_reserved(n: int, count: int, random_state: Any) -> np.ndarray:
     """Flag `count` of `n` rows, at random."""
     return check_random_state(random_state).permutation(n) < count if count else np.zeros(n, bool)
 
-# %% ../../nbs/wrappers/reserve.ipynb #d4eeaf46
+# %% ../../nbs/wrappers/reserve.ipynb #b708f71b
 def take_apart(estimator: Any) -> Parts:
     """Give the parts of an estimator, which stays whole if it learns a transform of the target."""
     parts = unwrap(estimator)
@@ -94,6 +100,8 @@ class Learner:
         The route to the last stage, once `model` is frozen.
     columns : list of int, or None
         The positions of the columns that `X` has been cut down to.
+    anchored : bool
+        Whether the reserved rows anchor the steps' rounded statistics.
     taught : list of str
         What has been learnt so far, in words.
     """
@@ -106,6 +114,7 @@ class Learner:
         self.steps: Steps = []
         self.wrappers: list[Any] = []
         self.taught: list[str] = []
+        self.anchored = False
         self.route: str | None = None
         self.columns: list[int] | None = None
         self._features: tuple[Steps, Table] | None = None
@@ -154,6 +163,8 @@ class Learner:
     def freeze_steps(self, exact_steps: bool) -> None:
         """Freeze the steps that need reserved rows, and leave the others to be refitted."""
         self._set_steps(freeze(self.steps, self.X, self.targets, self.reserved, exact_steps))
+        self.anchored = not exact_steps and is_wide(self.steps, self.X)
+        self.taught += ["anchors for the columns' statistics"] * self.anchored
 
     def teach_default(self) -> None:
         """Give a default model its settings."""
@@ -215,7 +226,9 @@ def wanted_count(estimator: Any, X: Table, y: np.ndarray, exact_steps: bool, oth
         return count
     if needs_route(model):
         return half_count(n) if is_cubic(model) else usual_count(n)
-    return usual_count(n) if other or needs_reserve(steps, X, y, exact_steps) else 0
+    if other or needs_reserve(steps, X, y, exact_steps):
+        return usual_count(n)
+    return 0 if exact_steps else anchor_count(steps, X, y)
 
 
 def refuse_unreserved(model: Any, n: int, too_large: str | None) -> None:
@@ -273,7 +286,7 @@ def learn(
         learner.reserved[:] = False
     return learner
 
-# %% ../../nbs/wrappers/reserve.ipynb #83ff9ad4
+# %% ../../nbs/wrappers/reserve.ipynb #f26e5ad6
 SCALING_ROWS = 2_000
 
 
@@ -297,6 +310,7 @@ def record(learner: Learner, y: np.ndarray, exact_steps: bool) -> dict[str, Any]
         "columns": learner.columns,
         "route": learner.route,
         "taught": learner.taught,
+        "anchored": learner.anchored,
     }
 
 
@@ -304,7 +318,8 @@ def certify_record(learnt: dict[str, Any]) -> tuple[Procedure, np.ndarray]:
     """Give the procedure, and flags for the training rows that its last stage is fitted to."""
     parts = learnt["estimator"], learnt["X"], learnt["y"], learnt["exact_steps"]
     if (route := learnt["route"]) is None:
-        return certify(*parts), learnt["kept"]
+        anchors = learnt["reserved"] if learnt.get("anchored") else None
+        return certify(*parts, anchors=anchors), learnt["kept"]
     last = partial(StageProcedure, route, learnt["reserved"][learnt["kept"]])
     return certify(*parts, last), ~learnt["reserved"] if route == "correction" else learnt["kept"]
 
