@@ -1,6 +1,7 @@
 """Input that once gave a wrong answer in silence, and the remedies that messages name."""
 
 import datetime
+import pickle
 import warnings
 
 import joblib
@@ -20,7 +21,13 @@ from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression, Ri
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, PowerTransformer, StandardScaler, TargetEncoder
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    OneHotEncoder,
+    PowerTransformer,
+    StandardScaler,
+    TargetEncoder,
+)
 
 import stablecp as cp
 from stablecp.estimators import chunks
@@ -374,3 +381,34 @@ def test_integer_column_names_keep_their_order():
     X, y, new = problem()
     with pytest.raises(ValueError, match="feature names should match"):
         make("ridge").fit(pd.DataFrame(X), y).predict(pd.DataFrame(new)[[1, 0]])
+
+
+def centred(table):
+    return table - table.mean(axis=0)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("split", {}),
+        ("cross", {}),
+        ("split-classifier", {}),
+        ("ridge", {"noise": "auto"}),
+        ("ridge", {"estimator": RandomForestRegressor(3)}),
+    ],
+)
+def test_a_step_across_rows_is_refused_where_it_is_not_refitted(name, options):
+    X, y, new = problem(name)
+    with pytest.raises(ValueError, match="depend on the other rows.*StandardScaler"):
+        make(name, FunctionTransformer(centred), **options).fit(X, y)
+    for step in (StandardScaler(), FunctionTransformer(lambda table: 2 * table)):
+        assert len(ask(make(name, step, **options).fit(X, y), new)) == 2
+
+
+@each(["ridge", "replace-one", "full", "full-classifier"])
+def test_dropped_columns_are_not_saved(name):
+    X, y, new = problem(name)
+    used = make_column_transformer(("passthrough", ["a", "b"]))
+    fitted = make(name, used).fit(frame(X, mail=[f"{at}@secret" for at in range(40)]), y)
+    assert b"secret" not in pickle.dumps(fitted)
+    assert_allclose(ask(fitted, frame(new)), ask(make(name).fit(X, y), new), rtol=1e-5)

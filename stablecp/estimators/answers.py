@@ -6,13 +6,15 @@
 __all__ = ['LOOSE', 'FEW', 'INFINITE', 'NEARLY_EXACT', 'MANY_ROWS', 'State', 'Answerer', 'p_values', 'too_few',
            'IntervalAnswerer', 'SetAnswerer']
 
-# %% ../../nbs/estimators/answers.ipynb #6cf37b1b
+# %% ../../nbs/estimators/answers.ipynb #b8739b83
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 from ..core.quantiles import rows_needed
 from .guarantees import Group, Guarantee, only
@@ -24,7 +26,7 @@ from ..tables.rows import Table, take_columns, take_rows
 from ..wrappers.procedure import Procedure, domain_of, explain_infinite
 from ..wrappers.targets import LimitedLabels
 
-# %% ../../nbs/estimators/answers.ipynb #e9057f2f
+# %% ../../nbs/estimators/answers.ipynb #e9a008c1
 class State(NamedTuple):
     """What a conformal method builds from the training rows.
 
@@ -80,6 +82,8 @@ class Answerer:
             "n_calibration_": int(np.count_nonzero(weights)),
         } | state.attributes
         self.reserves = bool(np.any(state.attributes.get("reserved_", False)))
+        if self.columns is not None and "feature_names_in_" not in saved["columns"]:
+            self.attributes["estimator_"] = _taking(self.columns, state.procedure.model)
         noise = None if state.noise is None else state.noise[0]
         self.noise = None if state.noise is None else state.noise[1]
         self.scores = {side: Score(side, state.studentized, noise) for side in SIDES}
@@ -129,6 +133,13 @@ class Answerer:
             self.procedure.predict(X)  # which checks the rows
             return np.zeros((2, *z.shape))
         return self.procedure.masses(X, z, self.question(group, X, [], side)[0])
+
+
+def _taking(columns: list[int], model: Any) -> Pipeline:
+    """Give a pipeline that hands some `columns` of a whole table to a fitted `model`."""
+    select = FunctionTransformer(take_columns, kw_args={"positions": columns})
+    rest = model.steps if isinstance(model, Pipeline) else [("model", model)]
+    return Pipeline([("used_columns", select), *rest])
 
 
 def p_values(group: Group, masses: Any) -> np.ndarray:

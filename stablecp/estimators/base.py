@@ -6,7 +6,7 @@
 __all__ = ['FORMAT', 'PREDICT_ROWS', 'Fitted', 'Saveable', 'ConformalEstimator', 'check_side', 'ConformalRegressor',
            'ConformalClassifier']
 
-# %% ../../nbs/estimators/base.ipynb #057404d3
+# %% ../../nbs/estimators/base.ipynb #c5e880f9
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -40,7 +40,11 @@ from stablecp.estimators.columns import (
     time_units,
 )
 from .defaults import default_model
-from .guarantees import check_row_function, learn_guarantee
+from stablecp.estimators.guarantees import (
+    check_predicts_by_row,
+    check_row_function,
+    learn_guarantee,
+)
 from .levels import check_levels, check_quantiles
 from stablecp.estimators.validation import (
     as_candidates,
@@ -91,7 +95,7 @@ class Saveable(BaseEstimator):
         added_since = type(self).__init__.__kwdefaults__ or {}  # new parameters are keyword-only
         self.__dict__.update(added_since | state)
 
-# %% ../../nbs/estimators/base.ipynb #c5c0fcad
+# %% ../../nbs/estimators/base.ipynb #0da82f3b
 class ConformalEstimator(Saveable):
     """The fitting and checking that conformal regressors and classifiers share."""
 
@@ -102,6 +106,7 @@ class ConformalEstimator(Saveable):
     n_jobs: int | None
     verbose: bool | str
     _answers_by: type[Answerer]
+    _always_refits = False  # whether each new row gets the whole pipeline fitted afresh
 
     def fit(self, X: Any, y: Any, **params: Any) -> Self:
         """Fit the model, and prepare its conformal sets at every level.
@@ -135,7 +140,10 @@ class ConformalEstimator(Saveable):
             check_row_function(sizes, X, "noise")
         with usual_errors(), naming_columns(model, X):
             saved["learnt"] = self._learn(X, y, **params)
-            self._fitted = Fitted(saved, self._answers_by(self._build(saved["learnt"]), saved))
+            answerer = self._answers_by(self._build(saved["learnt"]), saved)
+            if not self._always_refits:
+                check_predicts_by_row(model, answerer.predict, X)
+        self._fitted = Fitted(saved, answerer)
         return self
 
     def _model(self) -> Any:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['GRIDS', 'FullConformalRegressor', 'FullConformalClassifier']
 
-# %% ../../nbs/estimators/full.ipynb #863dc7b3
+# %% ../../nbs/estimators/full.ipynb #d3d24ade
 from numbers import Integral
 from typing import Any
 
@@ -23,24 +23,28 @@ from stablecp.estimators.refitting import (
 from .scores import classifier_or_default, regressor_or_default
 from ..families.base import check_positive
 from ..numerics.search import SEARCHES
-from ..tables.rows import Table, copy_rows
+from ..tables.rows import Table, copy_rows, take_columns
 from ..wrappers.auto import is_auto
+from ..wrappers.columns import used_columns
 from ..wrappers.dispatch import certify, family_of, resolve_score
 from ..wrappers.freezing import needs_reserve
 from ..wrappers.procedure import Parts, final_name, seeded, unwrap
 from ..wrappers.targets import on_target_scale, target_scale
 
-# %% ../../nbs/estimators/full.ipynb #b2463634
+# %% ../../nbs/estimators/full.ipynb #a4a74f07
 GRIDS = {"rounded": 50, "root": 0, "grid": 100, "interpolate": 5}  # each method's default `grid`
 
 
-def _refittable(estimator: Any, kind: str) -> Any:
+def _refittable(estimator: Any, X: Table, y: np.ndarray, kind: str) -> dict[str, Any]:
+    """Give a seeded estimator, with a copy of the columns that it uses, and their positions."""
     if holds_frozen_model(estimator):
         raise ValueError(
             "Full conformal prediction refits the model, which a FrozenEstimator prevents. Pass "
             f"the model unfrozen, or use SplitConformal{kind} on rows that it has not seen."
         )
-    return seeded(estimator)
+    estimator, columns = used_columns(seeded(estimator), X)
+    X = copy_rows(X if columns is None else take_columns(X, columns))
+    return {"estimator": estimator, "X": X, "y": y, "columns": columns}
 
 
 def _parts(estimator: Any, y: np.ndarray) -> Parts:
@@ -71,7 +75,7 @@ def _grid_labels(grid: Any, parts: Parts, y: np.ndarray, targets: np.ndarray) ->
         grid = scale.forward(grid)
     return grid[np.isfinite(grid)]
 
-# %% ../../nbs/estimators/full.ipynb #97121117
+# %% ../../nbs/estimators/full.ipynb #d7ccc510
 class FullConformalRegressor(ConformalRegressor):
     """Full conformal intervals around any regressor or pipeline, by refitting it.
 
@@ -113,6 +117,8 @@ class FullConformalRegressor(ConformalRegressor):
         The method in use: "proof" where "auto" needs no rounding.
     """
 
+    _always_refits = True
+
     def __init__(
         self,
         estimator: Any = None,
@@ -144,8 +150,8 @@ class FullConformalRegressor(ConformalRegressor):
         if (method := self.method) not in ["auto", "rounded", *SEARCHES]:
             raise ValueError(f"method must be one of {['auto', *GRIDS]}; got {method!r}.")
         check_positive(self.tol, "tol")
-        estimator = _refittable(regressor_or_default(self.estimator), "Regressor")
-        steps, model, _ = _parts(estimator, y)
+        learnt = _refittable(regressor_or_default(self.estimator), X, y, "Regressor")
+        (steps, model, _), X = _parts(learnt["estimator"], y), learnt["X"]
         grid = _check_grid(self.grid, "rounded" if method == "auto" else method)
         if method == "auto":
             method = (
@@ -155,7 +161,7 @@ class FullConformalRegressor(ConformalRegressor):
             )
         score = resolve_score(model, self.conformity_score)
         options = {"method": method, "grid": grid, "tol": self.tol, "score": score}
-        return {"estimator": estimator, "X": copy_rows(X), "y": y} | options
+        return learnt | options
 
     def _build(self, learnt: dict[str, Any]) -> State:
         estimator, X, y, method = (learnt[key] for key in ("estimator", "X", "y", "method"))
@@ -174,12 +180,13 @@ class FullConformalRegressor(ConformalRegressor):
             procedure = on_target_scale(parts.wrappers, y, build)
         attributes = {"conformity_score_": learnt["score"], "method_": method}
         two_fits = learnt["score"] == "quantile" or hasattr(parts.model, "predict_quantiles")
-        return State(procedure, attributes, studentized=studentized, two_fits=two_fits)
+        traits = {"studentized": studentized, "two_fits": two_fits, "columns": learnt["columns"]}
+        return State(procedure, attributes, **traits)
 
     def _precision(self) -> dict[str, Any]:
         return {"tol": self.tol} if self.method_ == "proof" else {}
 
-# %% ../../nbs/estimators/full.ipynb #187aca3a
+# %% ../../nbs/estimators/full.ipynb #a9c8e2fa
 class FullConformalClassifier(ConformalClassifier):
     """Exact full conformal sets around any classifier, by one refit for each row and class.
 
@@ -198,6 +205,8 @@ class FullConformalClassifier(ConformalClassifier):
     estimator_ : classifier
         The plain fit to the training rows, which `predict` uses.
     """
+
+    _always_refits = True
 
     def __init__(
         self,
@@ -219,9 +228,9 @@ class FullConformalClassifier(ConformalClassifier):
         self.verbose = verbose
 
     def _learn(self, X: Table, y: np.ndarray) -> dict[str, Any]:
-        estimator = _refittable(classifier_or_default(self.estimator), "Classifier")
-        return {"estimator": estimator, "X": copy_rows(X), "y": y}
+        return _refittable(classifier_or_default(self.estimator), X, y, "Classifier")
 
     def _build(self, learnt: dict[str, Any]) -> State:
         refitter, name = Refitter(*unwrap(learnt["estimator"])[:2]), final_name(learnt["estimator"])
-        return State(RefittedSets(refitter, learnt["X"], learnt["y"], name), {})
+        procedure = RefittedSets(refitter, learnt["X"], learnt["y"], name)
+        return State(procedure, {}, columns=learnt["columns"])

@@ -5,31 +5,37 @@
 # %% auto #0
 __all__ = ['StableEstimator', 'refuse_frozen', 'is_kind', 'summarise']
 
-# %% ../../nbs/estimators/stable.ipynb #a1fbc3ef
-import operator
+# %% ../../nbs/estimators/stable.ipynb #76db9cef
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import Tags, get_tags
 
 from ..core.quantiles import rows_needed
 from .answers import State
 from .base import ConformalEstimator
 from .fitting import holds_frozen_model
+from .guarantees import ACROSS_ROWS
 from .levels import check_levels
 from .validation import check_flag
-from ..tables.rows import Table, as_frame, take_rows
+from ..tables.rows import Table, take_rows
 from ..wrappers.auto import is_auto, past_limit, reserved_count
 from ..wrappers.dispatch import TooLargeError, family_of
+from ..wrappers.kinds import Kind, kinds_along
 from ..wrappers.noise import learns_noise
 from ..wrappers.procedure import unwrap
-from ..wrappers.reserve import asked_count, certify_record, dense_columns, learn, record
+from stablecp.wrappers.reserve import (
+    asked_count,
+    certify_record,
+    dense_columns,
+    learn,
+    record,
+    take_apart,
+)
 from ..wrappers.reserved_noise import learn_reserved_noise, reserved_noise
 
-# %% ../../nbs/estimators/stable.ipynb #ead44447
+# %% ../../nbs/estimators/stable.ipynb #3ea496a6
 class StableEstimator(ConformalEstimator):
     """The fitting of the two stable estimators."""
 
@@ -63,6 +69,9 @@ class StableEstimator(ConformalEstimator):
             all_columns=not isinstance(noise, str | None),  # the user's own may read any column
             too_large=too_large,
         )
+        steps = take_apart(estimator).steps if learner.reserved.any() else []
+        if any(Kind.ACROSS_ROWS in kinds for kinds in kinds_along(steps, lambda: X, y, False)):
+            raise ValueError(ACROSS_ROWS)  # the reserved rows' features would depend on the rest
         learnt = record(learner, y, self.exact_steps)
         if noise is not None:
             learnt["noise"] = learn_reserved_noise(noise, learner)
@@ -83,8 +92,6 @@ class StableEstimator(ConformalEstimator):
         procedure, fitted = certify_record(learnt)
         reserved, score, noise = learnt["reserved"], learnt.get("score"), None
         attributes = {"reserved_": reserved.copy(), "summary_": summarise(learnt, fitted)}
-        if (columns := learnt.get("columns")) is not None and as_frame(learnt["X"]) is None:
-            attributes["estimator_"] = _taking(columns, procedure.model)
         if "noise" in learnt:
             sizes = partial(reserved_noise, learnt["noise"])
             noise = sizes(take_rows(learnt["X"], np.flatnonzero(fitted[learnt["kept"]]))), sizes
@@ -95,7 +102,7 @@ class StableEstimator(ConformalEstimator):
             weights=~reserved[fitted],
             studentized=score == "studentized",
             noise=noise,
-            columns=columns,
+            columns=learnt.get("columns"),
             two_fits=score == "quantile",
         )
 
@@ -105,7 +112,7 @@ class StableEstimator(ConformalEstimator):
         tags.input_tags.sparse |= not steps and family_of(model) is not None
         return tags
 
-# %% ../../nbs/estimators/stable.ipynb #cbf2e1c1
+# %% ../../nbs/estimators/stable.ipynb #4c76f4e5
 def refuse_frozen(estimator: Any, kind: str) -> None:
     """Refuse a frozen model, where `kind` is "Regressor" or "Classifier"."""
     if not family_of(unwrap(estimator).model) and holds_frozen_model(estimator):
@@ -113,13 +120,6 @@ def refuse_frozen(estimator: Any, kind: str) -> None:
             "A FrozenEstimator is never fitted, so there is nothing to refit. Calibrate it with "
             f"SplitConformal{kind} on rows that it was not trained on, or pass the model itself."
         )
-
-
-def _taking(columns: list[int], model: Any) -> Pipeline:
-    """Give a pipeline that hands some `columns` of a whole array to a fitted `model`."""
-    select = FunctionTransformer(operator.itemgetter((slice(None), columns)))
-    rest = model.steps if isinstance(model, Pipeline) else [("model", model)]
-    return Pipeline([("used_columns", select), *rest])
 
 
 def is_kind(model: Any, kind: str) -> bool:
