@@ -179,6 +179,7 @@ website:
           - wrappers/targets.ipynb
           - wrappers/rounding.ipynb
           - numerics/lattice.ipynb
+          - numerics/anchors.ipynb
           - wrappers/keyed.ipynb
           - wrappers/scalers.ipynb
           - wrappers/levels.ipynb

@@ -419,6 +419,22 @@ def test_a_wide_table_needs_few_fits(monkeypatch):
     assert_allclose(np.median(fitted.predict(new) - fitted.estimator_.predict(new)), 0, atol=1e-9)
 
 
+@pytest.mark.parametrize(
+    ("n", "params", "count"),
+    [
+        (48, {}, 0),
+        (48, {"reserve": 10}, 10),
+        (100, {"confidence_level": 0.99}, 0),
+        (110, {"confidence_level": 0.99}, 11),
+    ],
+)
+def test_anchors_leave_enough_rows_to_rank(n, params, count):
+    X, y, new = problem(n=n, p=40)
+    fitted = stable(StandardScaler(), Ridge(), **params).fit(X, y)
+    assert fitted.reserved_.sum() == count and ("anchors" in fitted.summary_) == bool(count)
+    assert np.isfinite(fitted.predict_interval(new)).all()
+
+
 def test_only_many_rounded_columns_ask_for_anchors():
     X, y, _ = problem(n=60, p=40)
     few = make_column_transformer((StandardScaler(), [0, 1]), remainder="passthrough")

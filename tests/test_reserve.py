@@ -426,7 +426,13 @@ def test_texts_go_through_a_pipeline_to_a_model_of_unknown_kind():
 
 
 @pytest.mark.parametrize(
-    "model", [XGBClassifier(n_jobs=1, **FEW), svm.LinearSVC(), KNeighborsClassifier(3)]
+    "model",
+    [
+        XGBClassifier(n_jobs=1, **FEW),
+        GridSearchCV(XGBClassifier(n_jobs=1, **FEW), {"max_depth": [2, 3]}, cv=2),
+        svm.LinearSVC(),
+        KNeighborsClassifier(3),
+    ],
 )
 @pytest.mark.parametrize("in_reserve", [False, True])
 def test_a_class_may_be_on_one_side_of_the_draw_only(model, in_reserve):

@@ -68,6 +68,7 @@ class StableEstimator(ConformalEstimator):
             other=learns_noise(noise),
             all_columns=not isinstance(noise, str | None),  # the user's own may read any column
             too_large=too_large,
+            needed=self._rows_needed(),
         )
         steps = take_apart(estimator).steps if learner.reserved.any() else []
         if any(Kind.ACROSS_ROWS in kinds for kinds in kinds_along(steps, lambda: X, y, False)):
@@ -78,12 +79,15 @@ class StableEstimator(ConformalEstimator):
             learnt["taught"] += ["the noise model"] * learns_noise(noise)
         return learnt
 
+    def _rows_needed(self) -> int:
+        return rows_needed(check_levels(self.confidence_level).rising[-1])
+
     def _reserve(self, model: Any, X: Table) -> Any:
         """Give `reserve`, or 0 if a default model's would leave too few rows for the level."""
         n = X.shape[0]
         if not is_auto(model) or past_limit(model, n) or asked_count(self.reserve, n) is not None:
             return self.reserve
-        needed = rows_needed(check_levels(self.confidence_level).rising[-1])
+        needed = self._rows_needed()
         return 0 if n - reserved_count(model, n, dense_columns(X)) < needed <= n else "auto"
 
     def _build(self, learnt: dict[str, Any]) -> State:

@@ -154,7 +154,7 @@ def freeze(
             pass
     return _Freezer(y, reserved, MAY_USE_LABELS, exact_steps).chain(steps, rows)
 
-# %% ../../nbs/wrappers/freezing.ipynb #f7312d70
+# %% ../../nbs/wrappers/freezing.ipynb #6e284379
 ROWS_PER_COLUMN, FEWEST_ANCHORS, MOST_ANCHORS, FEWEST_RANKED = 4, 10, 21, 39
 
 
@@ -190,9 +190,9 @@ def is_wide(steps: Steps, X: Table) -> bool:
     return ROWS_PER_COLUMN * rounded_columns([step for _, step in steps], X) > X.shape[0]
 
 
-def anchor_count(steps: Steps, X: Table, y: np.ndarray) -> int:
-    """Give how many rows to reserve for anchors alone."""
-    count = min(MOST_ANCHORS, len(y) - FEWEST_RANKED)
+def anchor_count(steps: Steps, X: Table, y: np.ndarray, needed: int = 0) -> int:
+    """Give how many rows to reserve for anchors alone, if the level has `needed` rows to rank."""
+    count = min(MOST_ANCHORS, len(y) - max(FEWEST_RANKED, needed))
     if count < FEWEST_ANCHORS or not is_wide(steps, X):
         return 0
     found = kinds_along(steps, lambda: X, y, settle=False)

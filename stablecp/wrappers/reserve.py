@@ -7,7 +7,7 @@ __all__ = ['ENOUGH_RANKED', 'MOST_RANKED', 'SCALING_ROWS', 'usual_count', 'half_
            'take_apart', 'needs_route', 'Learner', 'dense_columns', 'wanted_count', 'refuse_unreserved', 'learn',
            'record', 'certify_record', 'learn_steps']
 
-# %% ../../nbs/wrappers/reserve.ipynb #6d208020
+# %% ../../nbs/wrappers/reserve.ipynb #03a8d8fe
 import warnings
 from functools import partial
 from numbers import Integral, Real
@@ -34,6 +34,7 @@ from stablecp.wrappers.freezing import (
     needs_reserve,
     training_features,
 )
+from .kinds import parts_of
 from .last_stage import StageProcedure
 from .procedure import Parts, Procedure, Steps, seeded, unwrap
 from .searches import chosen_model, is_search
@@ -73,7 +74,7 @@ def draw_reserved(n: int, count: int, random_state: Any) -> np.ndarray:
     """Flag `count` of `n` rows, at random."""
     return check_random_state(random_state).permutation(n) < count if count else np.zeros(n, bool)
 
-# %% ../../nbs/wrappers/reserve.ipynb #b708f71b
+# %% ../../nbs/wrappers/reserve.ipynb #7d84f797
 def take_apart(estimator: Any) -> Parts:
     """Give the parts of an estimator, which stays whole if it learns a transform of the target."""
     parts = unwrap(estimator)
@@ -150,7 +151,8 @@ class Learner:
         """Replace a search by the model that it chooses, until none is left."""
         while needs_route(self.model) and is_search(self.model) and not self._one_class():
             self.taught.append(f"the parameters that {type(self.model).__name__} chose")
-            self._take(chosen_model(self.model, *self.lesson()))
+            X, y = self.lesson()
+            self._take(chosen_model(self.model, X, self._consecutive(y)))
 
     def drop_unused_columns(self) -> None:
         """Keep only the columns that the steps read."""
@@ -200,7 +202,9 @@ class Learner:
 
     def _consecutive(self, y: np.ndarray) -> np.ndarray:
         """Number the classes from 0 for XGBoost, which refuses a gap where one is absent."""
-        numbers = is_classifier(self.model) and ROUTES["xgboost"].takes(self.model)
+        numbers = is_classifier(self.model) and any(
+            map(ROUTES["xgboost"].takes, parts_of(self.model))
+        )
         return np.unique(y, return_inverse=True)[1] if numbers else y
 
     def estimator(self) -> Any:
@@ -212,13 +216,15 @@ class Learner:
             whole = clone(wrapper).set_params(regressor=whole)
         return whole
 
-# %% ../../nbs/wrappers/reserve.ipynb #d9dab7cc
+# %% ../../nbs/wrappers/reserve.ipynb #aee160d6
 def dense_columns(X: Table) -> int:
     """Give the number of columns, or 0 for a sparse matrix."""
     return 0 if sparse.issparse(X) or len(X.shape) < 2 else X.shape[1]
 
 
-def wanted_count(estimator: Any, X: Table, y: np.ndarray, exact_steps: bool, other: bool) -> int:
+def wanted_count(
+    estimator: Any, X: Table, y: np.ndarray, exact_steps: bool, other: bool, needed: int
+) -> int:
     """Give how many rows "auto" reserves. `other` says that something else needs some."""
     steps, model, _ = take_apart(estimator)
     n = len(y)
@@ -228,7 +234,7 @@ def wanted_count(estimator: Any, X: Table, y: np.ndarray, exact_steps: bool, oth
         return half_count(n) if is_cubic(model) else usual_count(n)
     if other or needs_reserve(steps, X, y, exact_steps):
         return usual_count(n)
-    return 0 if exact_steps else anchor_count(steps, X, y)
+    return 0 if exact_steps else anchor_count(steps, X, y, needed)
 
 
 def refuse_unreserved(model: Any, n: int, too_large: str | None) -> None:
@@ -254,15 +260,18 @@ def learn(
     other: bool = False,
     all_columns: bool = False,
     too_large: str | None = None,
+    needed: int = 0,
 ) -> Learner:
     """Reserve rows if anything needs them, and learn from them all that has no proof.
 
     `other` says that the caller has a use for reserved rows, and `all_columns` for the columns that
     the estimator drops. `too_large` names a size limit of the model's own certificate that the
-    table is known to pass.
+    table is known to pass. Rows are not reserved for speed alone if fewer than `needed` would rank.
     """
     n, model = len(y), take_apart(estimator).model
-    wanted = half_count(n) if too_large else wanted_count(estimator, X, y, exact_steps, other)
+    wanted = (
+        half_count(n) if too_large else wanted_count(estimator, X, y, exact_steps, other, needed)
+    )
     count = wanted if (asked := asked_count(reserve, n)) is None else asked
     if not count:
         refuse_unreserved(model, n, too_large)
