@@ -112,7 +112,7 @@ def test_options_are_refused_by_name(option):
 def test_too_many_columns_are_refused():
     assert "at most 2000 columns" in lasso_too_large(Lasso(), 3, 2001, 0)
     with pytest.raises(ValueError, match="at most 2000 columns"):
-        StableConformalRegressor(Lasso()).fit(np.zeros((30, 2001)), np.arange(30.0))
+        StableConformalRegressor(Lasso(), reserve=0).fit(np.zeros((30, 2001)), np.arange(30.0))
 
 
 def test_a_long_path_through_collinear_columns_stays_accurate(load):

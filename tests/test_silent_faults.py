@@ -412,3 +412,9 @@ def test_dropped_columns_are_not_saved(name):
     fitted = make(name, used).fit(frame(X, mail=[f"{at}@secret" for at in range(40)]), y)
     assert b"secret" not in pickle.dumps(fitted)
     assert_allclose(ask(fitted, frame(new)), ask(make(name).fit(X, y), new), rtol=1e-5)
+
+
+def test_targets_too_large_to_square_are_named():
+    X, y, _ = problem()
+    with pytest.raises(ValueError, match="y has values over 1e100"):
+        cp.StableConformalRegressor().fit(X, 1e200 * y)

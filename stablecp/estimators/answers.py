@@ -6,7 +6,7 @@
 __all__ = ['LOOSE', 'FEW', 'INFINITE', 'NEARLY_EXACT', 'MANY_ROWS', 'State', 'Answerer', 'p_values', 'too_few',
            'IntervalAnswerer', 'SetAnswerer']
 
-# %% ../../nbs/estimators/answers.ipynb #b8739b83
+# %% ../../nbs/estimators/answers.ipynb #e6dde15d
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from functools import partial
@@ -17,7 +17,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from ..core.quantiles import rows_needed
-from .guarantees import Group, Guarantee, only
+from .guarantees import Guarantee, SegmentRows, only
 from .levels import fill_empty
 from ..numerics.allowances import SOLVER_MARGIN
 from ..ranking.brackets import OUTWARD, Bracket
@@ -26,7 +26,7 @@ from ..tables.rows import Table, take_columns, take_rows
 from ..wrappers.procedure import Procedure, domain_of, explain_infinite
 from ..wrappers.targets import LimitedLabels
 
-# %% ../../nbs/estimators/answers.ipynb #e9a008c1
+# %% ../../nbs/estimators/answers.ipynb #72ee131c
 class State(NamedTuple):
     """What a conformal method builds from the training rows.
 
@@ -108,7 +108,7 @@ class Answerer:
         """Give the labels or probabilities that the procedure predicts."""
         return [self.procedure.predict(self.features(X))]
 
-    def groups(self, X: Table) -> Iterator[tuple[Group, Table]]:
+    def groups(self, X: Table) -> Iterator[tuple[SegmentRows, Table]]:
         """Yield each segment's group with its features."""
         features = self.features(X)
         for group in self.guarantee.groups(X):
@@ -116,7 +116,7 @@ class Answerer:
             yield group, features if whole else take_rows(features, group.rows)
 
     def question(
-        self, group: Group, X: Table, levels: Sequence[float], side: str = "both"
+        self, group: SegmentRows, X: Table, levels: Sequence[float], side: str = "both"
     ) -> tuple[Question, np.ndarray]:
         """Ask about the `levels` that some row has rows enough for. Flag the rest, shape (m, L)."""
         total, ranks = group.calibration.total, group.calibration.ranks(levels, group.own)
@@ -127,7 +127,7 @@ class Answerer:
         question = Question(group.calibration, self.scores[side], asked, *settings)
         return question, np.broadcast_to(few.T, (X.shape[0], len(levels)))
 
-    def masses(self, group: Group, X: Table, z: np.ndarray, side: str = "both") -> Any:
+    def masses(self, group: SegmentRows, X: Table, z: np.ndarray, side: str = "both") -> Any:
         """Bound the mass at each label of `z`, below and above."""
         if not group.calibration.total:
             self.procedure.predict(X)  # which checks the rows
@@ -142,7 +142,7 @@ def _taking(columns: list[int], model: Any) -> Pipeline:
     return Pipeline([("used_columns", select), *rest])
 
 
-def p_values(group: Group, masses: Any) -> np.ndarray:
+def p_values(group: SegmentRows, masses: Any) -> np.ndarray:
     """Turn bounds on masses, shape (2, m, G), into bounds on p-values."""
     if not group.calibration.total:
         return np.ones_like(masses)
@@ -151,7 +151,7 @@ def p_values(group: Group, masses: Any) -> np.ndarray:
     )
 
 
-def too_few(group: Group, level: float, label: Any = None) -> str:
+def too_few(group: SegmentRows, level: float, label: Any = None) -> str:
     """Say that a group's rows are too few for a `level`, within the class `label` if given."""
     within = [] if group.segment is None else [f"segment {', '.join(map(repr, group.segment))}"]
     within += [] if label is None else [f"class {label!r}"]
@@ -166,7 +166,7 @@ def too_few(group: Group, level: float, label: Any = None) -> str:
         f"{level / (1 - level):.3g} times as much as the new row, and do not"
     )
 
-# %% ../../nbs/estimators/answers.ipynb #44d15201
+# %% ../../nbs/estimators/answers.ipynb #5d6b96bb
 NEARLY_EXACT = 1e-5  # as a share of the labels' spread, a width that any real interval exceeds
 MANY_ROWS = 2000  # from here on, a bound within tol is much cheaper than an exact one
 
@@ -203,7 +203,7 @@ class IntervalAnswerer(Answerer):
             missed &= (inner[:, 1] != inner[:, 0]) & (outer[:, 1] > outer[:, 0] + rounding)
         return bracket, missed
 
-    def _group(self, group: Group, X: Table, levels: Sequence[float], side: str) -> tuple:
+    def _group(self, group: SegmentRows, X: Table, levels: Sequence[float], side: str) -> tuple:
         """Give one group's flags, and its outer and inner intervals."""
         question, few = self.question(group, X, levels, side)
         flags, asked = np.zeros(X.shape[0], dtype=np.uint8), len(question.ranks)
@@ -287,11 +287,11 @@ class IntervalAnswerer(Answerer):
             "their number. Raise the penalty, use SplitConformalRegressor, or set y_range."
         )
 
-# %% ../../nbs/estimators/answers.ipynb #1a453e01
+# %% ../../nbs/estimators/answers.ipynb #7d222edd
 class SetAnswerer(Answerer):
     """The answers of a conformal classifier."""
 
-    def candidates(self, X: Table) -> Iterator[tuple[Group, Table, slice, np.ndarray]]:
+    def candidates(self, X: Table) -> Iterator[tuple[SegmentRows, Table, slice, np.ndarray]]:
         """Yield groups with their features, some columns of classes, and those as labels."""
         positions = np.arange(len(self.classes))
         for group, rows in self.groups(X):

@@ -91,12 +91,12 @@ class Oracle(BaseEstimator):
         """Give the oracle's intervals for new rows `X` whose true labels are `y`."""
         return oracle_interval(self.estimator, *self.rows_, X, y, confidence_level)
 
-# %% ../../nbs/estimators/audits.ipynb #24e8a201
+# %% ../../nbs/estimators/audits.ipynb #0619211e
 def _proven_moves(fits: list[Any], features: np.ndarray, predictions: np.ndarray) -> np.ndarray:
     """Give each fit's distance from the furthest refit, less that one's error and rounding."""
     errors = [getattr(fit, "coef_error_", 0.0) for fit in fits]
-    slack = np.outer(errors, np.linalg.norm(features, axis=1)) + TIE * np.abs(predictions).max()
-    highest, lowest = (predictions - slack).max(axis=0), (predictions + slack).min(axis=0)
+    margin = np.outer(errors, np.linalg.norm(features, axis=1)) + TIE * np.abs(predictions).max()
+    highest, lowest = (predictions - margin).max(axis=0), (predictions + margin).min(axis=0)
     return np.maximum(highest - predictions, predictions - lowest)
 
 # %% ../../nbs/estimators/audits.ipynb #d1503eea

@@ -15,12 +15,15 @@ from .stable import StableEstimator, is_kind
 from ..tables.rows import Table
 from ..wrappers.procedure import unwrap
 
-# %% ../../nbs/estimators/classifier.ipynb #11f38c9a
+# %% ../../nbs/estimators/classifier.ipynb #a1f4f17f
 class StableConformalClassifier(ConformalClassifier, StableEstimator):
     """Exact full conformal sets of classes, from one fit.
 
     For exchangeable rows, a set holds its label with probability at least `confidence_level`,
     less the chance that the label's class is absent from the training rows.
+
+    For a `LogisticRegression` that is refitted whole, the predictions and the sets both use the
+    exact optimum, so `solver`, `tol` and `max_iter` do not matter.
 
     Parameters
     ----------

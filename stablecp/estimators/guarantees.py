@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['FLOAT32_ERROR', 'ACROSS_ROWS', 'resolve_by', 'find_segments', 'distinct_values', 'density_ratios', 'learn_guarantee',
-           'check_row_function', 'check_predicts_by_row', 'Group', 'Guarantee', 'only']
+           'check_row_function', 'check_predicts_by_row', 'SegmentRows', 'Guarantee', 'only']
 
 # %% ../../nbs/estimators/guarantees.ipynb #8ea94a17
 from collections.abc import Callable, Iterator
@@ -146,8 +146,8 @@ def check_predicts_by_row(model: Any, predict: Callable[[Table], Any], X: Table)
         if not same_features(together, alone):
             raise ValueError(ACROSS_ROWS)
 
-# %% ../../nbs/estimators/guarantees.ipynb #89df1042
-class Group(NamedTuple):
+# %% ../../nbs/estimators/guarantees.ipynb #715dd301
+class SegmentRows(NamedTuple):
     """Some new `rows`, the `calibration` that they share, and their `own` weights if not 1."""
 
     rows: Any
@@ -178,18 +178,18 @@ class Guarantee:
             keys, codes = learnt["segments"]
             self._places, self._codes = {key: at for at, key in enumerate(keys)}, codes[rows]
 
-    def groups(self, X: Table) -> Iterator[Group]:
+    def groups(self, X: Table) -> Iterator[SegmentRows]:
         """Split the new rows by segment. `rows` is a slice where there is only one."""
         own = None if self.weights is None else density_ratios(self.weights, X)
         if self.by is None:
-            yield Group(slice(None), self.calibration, own, None)
+            yield SegmentRows(slice(None), self.calibration, own, None)
             return
         keys, codes = find_segments(self.by, X)
         parts = np.split(codes.argsort(kind="stable"), np.bincount(codes).cumsum()[:-1])
         for key, rows in zip(keys, parts, strict=True):
             place = self._places.get(key, -1)
             calibration = self.calibration.derive(place, partial(only, self._codes, place))
-            yield Group(rows, calibration, None if own is None else own[rows], key)
+            yield SegmentRows(rows, calibration, None if own is None else own[rows], key)
 
 
 def only(codes: np.ndarray, code: int, weights: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['StableConformalRegressor']
 
-# %% ../../nbs/estimators/regressor.ipynb #392eefeb
+# %% ../../nbs/estimators/regressor.ipynb #93a38530
 from typing import Any
 
 import numpy as np
@@ -14,17 +14,22 @@ from .base import ConformalRegressor
 from .stable import StableEstimator, is_kind
 from ..families.base import check_positive
 from ..families.least_squares.tuned import TunedRidge
+from ..tables.matrix import MAX_SQUARES
 from ..tables.rows import Table
 from ..wrappers.dispatch import resolve_score
 from ..wrappers.noise import check_noise
 from ..wrappers.procedure import unwrap
 
-# %% ../../nbs/estimators/regressor.ipynb #782a1633
+# %% ../../nbs/estimators/regressor.ipynb #e59fd6d3
 class StableConformalRegressor(ConformalRegressor, StableEstimator):
     """Intervals that contain the exact full conformal set, from one fit.
 
     For exchangeable rows, an interval holds its label with probability at least
     `confidence_level`, at any sample size. All rows train, and all but the reserved calibrate.
+
+    For a model that is refitted whole, `predict` and the intervals both use the exact optimum of
+    its objective, so options such as `solver`, `tol` and `max_iter` do not matter. The lasso and
+    the elastic net average their loss, so their refit on n + 1 rows has alpha * n / (n + 1).
 
     Parameters
     ----------
@@ -126,6 +131,8 @@ class StableConformalRegressor(ConformalRegressor, StableEstimator):
                 f"{type(model).__name__} is a classifier. Use StableConformalClassifier, "
                 "SplitConformalClassifier or FullConformalClassifier."
             )
+        if np.abs(y).max() > MAX_SQUARES**0.5:
+            raise ValueError("y has values over 1e100, whose squares overflow. Rescale it.")
         resolve_score(TunedRidge(), self.conformity_score)  # refuse a bad name before any work
         learnt = self._learn_parts(X, y, too_large, self.noise)
         last = TunedRidge() if learnt["route"] else unwrap(learnt["estimator"]).model
