@@ -1,6 +1,7 @@
 """Every conformal estimator, with every model family: the table that the shared tests run over."""
 
 import pytest
+import sklearn
 from sklearn.base import clone
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import (
@@ -58,6 +59,12 @@ CLASSIFIERS = {
     "full-classifier": FullConformalClassifier(LOGISTIC),
 }
 ALL = REGRESSORS | CLASSIFIERS
+
+
+needs_recent_sklearn = pytest.mark.skipif(
+    tuple(map(int, sklearn.__version__.split(".")[:2])) < (1, 9),
+    reason="this scikit-learn does not itself take such a table or option",
+)
 
 
 def each(names, without=()):

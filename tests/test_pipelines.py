@@ -19,6 +19,7 @@ from brute_pipelines import (
     refit_pvalue,
     rounded,
 )
+from catalogue import needs_recent_sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin, clone
@@ -324,6 +325,7 @@ def test_columns_chosen_by_their_contents_are_learnt():
     assert stable(step, Ridge()).fit(X, y).reserved_.any()
 
 
+@needs_recent_sklearn
 def test_only_the_branch_that_needs_y_is_frozen():
     """The reserved rows keep their cross-fitted codes, and the scaler still sees every row."""
     rng = np.random.default_rng(0)
@@ -501,7 +503,9 @@ FRAMES = {
 }
 
 
-@pytest.mark.parametrize("form", FRAMES)
+@pytest.mark.parametrize(
+    "form", [pytest.param(f, marks=[needs_recent_sklearn] * (f == "arrow")) for f in FRAMES]
+)
 @pytest.mark.parametrize("exact_steps", [False, True])
 def test_every_kind_of_table_is_read_alike(form, exact_steps):
     frame, y = mixed_frame()

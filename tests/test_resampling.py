@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from catalogue import needs_recent_sklearn
 from lightgbm import LGBMRegressor
 from scipy import sparse
 from sklearn.base import BaseEstimator, RegressorMixin, clone
@@ -272,6 +273,9 @@ def test_a_learnt_transform_is_scored_on_its_scale(transformer, method):
     models = brute.fit_folds(model, X, PRICES, folds)
     with warnings.catch_warnings(action="ignore"):  # some ends are rightly infinite
         inner, outer = ours.fit(X, PRICES).predict_bracket(new)
+    if isinstance(ours, SplitConformalRegressor):  # the power's last digits follow the rows' order
+        used = train_test_split(np.arange(len(X)), test_size=0.5, random_state=0)[0]
+        models = [clone(model).fit(X[used], PRICES[used])] * len(X)
 
     def reaching(z, sign):
         """Count the rows whose opinion reaches each of `z`, shape (5, G), in a direction."""
@@ -343,7 +347,13 @@ def uneven_table(n, seed):
 
 
 @pytest.mark.parametrize("method", [SplitConformalRegressor, CrossConformalRegressor])
-@pytest.mark.parametrize("frame", [pd.DataFrame, lambda table: pl.DataFrame(table.to_dict("list"))])
+@pytest.mark.parametrize(
+    "frame",
+    [
+        pd.DataFrame,
+        pytest.param(lambda table: pl.DataFrame(table.to_dict("list")), marks=needs_recent_sklearn),
+    ],
+)
 def test_learnt_noise_evens_out_the_coverage_of_a_raw_table(method, frame):
     steps = make_column_transformer((OneHotEncoder(), ["town"]), ("passthrough", ["area"]))
     (train, y, _), (test, y_test, spread) = uneven_table(3000, 0), uneven_table(3000, 1)
@@ -374,7 +384,7 @@ def test_noise_never_sees_the_labels_that_calibrate(noise, frozen):
 
 
 def test_noise_stops_fitting_once_it_has_errors_enough(monkeypatch):
-    monkeypatch.setattr("stablecp.estimators.heldout.NOISE_ROWS", 20)
+    monkeypatch.setattr("stablecp.estimators.heldout.ENOUGH_ERRORS", 20)
     ours = SplitConformalRegressor(Ridge(), noise=KNeighborsRegressor()).fit(X, Y)
     assert ours._fitted.saved["learnt"]["noise"][0]["model"].n_samples_fit_ == 20
 

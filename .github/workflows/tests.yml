@@ -20,6 +20,8 @@ jobs:
       CHROMIUM: google-chrome
     steps:
       - uses: actions/checkout@v6
+        with:
+          fetch-depth: 0 # the tests of saved models and released guides read the history
       - uses: actions/setup-python@v6
         with:
           python-version: ${{ matrix.python }}

@@ -18,7 +18,7 @@ from ..ranking.calibration import Calibration
 from ..tables.rows import Table, column_names, column_values, is_missing, take_rows
 from ..wrappers.kinds import parts_of, runs_user_code, same_features
 
-# %% ../../nbs/estimators/guarantees.ipynb #1b602198
+# %% ../../nbs/estimators/guarantees.ipynb #d54a96f5
 def resolve_by(by: Any, X: Table) -> Any:
     """Give `by` as None, a function, or a list of pairs of a column's name and its position."""
     if by is None or callable(by):
@@ -47,9 +47,9 @@ def find_segments(by: Any, X: Table) -> tuple[list[tuple], np.ndarray]:
     else:
         places = {name: position for position, name in enumerate(column_names(X))}
         columns = [column_values(X, places.get(name, position)) for name, position in by]
-    keys: list[tuple] = [()]
-    codes = np.zeros(X.shape[0], dtype=np.intp)
-    for column in columns:
+    values, codes = distinct_values(columns[0])
+    keys: list[tuple] = [(value,) for value in values]
+    for column in columns[1:]:
         values, own = distinct_values(column)
         used, codes = np.unique(codes * len(values) + own, return_inverse=True)
         keys = [(*keys[code // len(values)], values[code % len(values)]) for code in used.tolist()]
@@ -60,7 +60,8 @@ def distinct_values(column: np.ndarray) -> tuple[list[Any], np.ndarray]:
     """Give a column's distinct values, with None for all gaps, and each row's place in them."""
     codes = None
     if column.dtype != object:
-        column, codes = np.unique(column, return_inverse=True)
+        codes = (distinct := np.unique(column)).searchsorted(column)
+        column = distinct
     if column.dtype.kind in "mM":  # the same instant in any unit
         column = column.astype(f"{column.dtype.kind}8[us]")
     seen: dict[Any, int] = {}
@@ -68,7 +69,7 @@ def distinct_values(column: np.ndarray) -> tuple[list[Any], np.ndarray]:
     places = np.array([seen.setdefault(value, len(seen)) for value in entries])
     return list(seen), places if codes is None else places[codes]
 
-# %% ../../nbs/estimators/guarantees.ipynb #81628531
+# %% ../../nbs/estimators/guarantees.ipynb #9c35a48e
 def density_ratios(weights: Callable[[Table], Any], X: Table) -> np.ndarray:
     """Give `weights(X)`, checked to be one finite number of at least 0 for each row."""
     ratios = np.asarray(weights(X), dtype=np.float64)
@@ -108,7 +109,7 @@ FLOAT32_ERROR = 1e-4  # a model may give its numbers in single precision
 
 
 def _few_rows(X: Table) -> np.ndarray:
-    return np.unique(np.linspace(0, X.shape[0] - 1, 7).astype(int))
+    return np.arange(0, X.shape[0], -(-X.shape[0] // 7))
 
 
 def check_row_function(function: Callable[[Table], np.ndarray], X: Table, name: str) -> np.ndarray:
@@ -146,7 +147,7 @@ def check_predicts_by_row(model: Any, predict: Callable[[Table], Any], X: Table)
         if not same_features(together, alone):
             raise ValueError(ACROSS_ROWS)
 
-# %% ../../nbs/estimators/guarantees.ipynb #715dd301
+# %% ../../nbs/estimators/guarantees.ipynb #f85c1d94
 class SegmentRows(NamedTuple):
     """Some new `rows`, the `calibration` that they share, and their `own` weights if not 1."""
 
@@ -185,7 +186,10 @@ class Guarantee:
             yield SegmentRows(slice(None), self.calibration, own, None)
             return
         keys, codes = find_segments(self.by, X)
-        parts = np.split(codes.argsort(kind="stable"), np.bincount(codes).cumsum()[:-1])
+        parts = np.split(
+            codes.astype(np.min_scalar_type(len(keys))).argsort(kind="stable"),
+            np.bincount(codes).cumsum()[:-1],
+        )
         for key, rows in zip(keys, parts, strict=True):
             place = self._places.get(key, -1)
             calibration = self.calibration.derive(place, partial(only, self._codes, place))
