@@ -13,7 +13,7 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-# %% ../nbs/package/pages.ipynb #28bd84f2
+# %% ../nbs/package/pages.ipynb #8f5fa33e
 @cache
 def _public_classes() -> re.Pattern[str]:
     names = "|".join(import_module("stablecp").__all__)
@@ -24,7 +24,7 @@ def link_classes(cell: Any) -> None:
     """Link public classes to the reference, except in code, headings and other links."""
 
     def link(found: re.Match[str]) -> str:
-        return f"[{found[0]}](../../../../reference/{found[1]}.qmd)" if found[1] else found[0]
+        return f"[{found[0]}](/reference/{found[1]}.qmd)" if found[1] else found[0]
 
     if cell.cell_type == "markdown":
         cell.source = _public_classes().sub(link, cell.source)

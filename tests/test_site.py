@@ -22,6 +22,7 @@ from stablecp._pages import SLOW
 
 ROOT = Path(__file__).resolve().parents[1]
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
+FLAGS += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]  # no other host is reached
 PHONE, DESKTOP = {"width": 375, "height": 700}, {"width": 1280, "height": 800}
 NOTEBOOKS = [path for path in (ROOT / "nbs").rglob("*.ipynb") if "checkpoint" not in path.stem]
 
@@ -44,6 +45,17 @@ READ_PAGE = r"""() => {
 
 
 class QuietHandler(SimpleHTTPRequestHandler):
+    """Lets the browser keep the scripts that all pages share, and lists the files not found."""
+
+    def end_headers(self):
+        self.send_header("Cache-Control", "max-age=3600")
+        super().end_headers()
+
+    def send_error(self, *arguments):
+        if not self.path.endswith("favicon.ico"):
+            self.server.faults.append(f"not found: {self.path}")
+        super().send_error(*arguments)
+
     def log_message(self, *arguments):
         pass
 
@@ -77,17 +89,13 @@ def find_faults(tab, folder, expected):
     server = ThreadingHTTPServer(("127.0.0.1", 0), partial(QuietHandler, directory=folder))
     threading.Thread(target=server.serve_forever, daemon=True).start()
     base, faults, pages = f"http://127.0.0.1:{server.server_port}/", [], {}
+    server.faults = faults
 
-    def refuse(route):
-        faults.append(f"needs the network: {route.request.url}")
-        route.abort()
+    def note_failure(request):
+        if not request.url.startswith(base):
+            faults.append(f"needs the network: {request.url}")
 
-    def note_failure(response):
-        if response.status >= 400 and not response.url.endswith("favicon.ico"):
-            faults.append(f"not found: {response.url.removeprefix(base)}")
-
-    tab.route(lambda url: not url.startswith(base), refuse)
-    tab.on("response", note_failure)
+    tab.on("requestfailed", note_failure)
     tab.on("pageerror", lambda error: faults.append(f"script error in {tab.url}: {error}"))
     try:
         for name in expected:
@@ -182,8 +190,10 @@ def test_a_page_that_skips_a_cell_is_run_again():
 def test_each_kind_of_fault_is_found(chromium, tmp_path):
     (tmp_path / "index.html").write_text(
         r"""<main><a href="gone.html">a</a> <a href="#nowhere">b</a> $x \tag{1}$
-        <img src="gone.png" alt="c"> <p style="width: 900px">d</p></main>"""
+        <img src="gone.png" alt="c"> <p style="width: 900px">d</p></main>
+        <script>/* This same server, under a name that the browser may not resolve. */
+        document.write(`<link rel="stylesheet" href="//localhost:${location.port}/">`)</script>"""
     )
     faults = find_faults(chromium, tmp_path, {"index.html": (1, ["absent"])})
-    kinds = ["dead", "dead", "lost text", "missing figure", "not found", "raw TeX", "too wide"]
+    kinds = "dead,dead,lost text,missing figure,needs,not found,raw TeX,too wide".split(",")
     assert all(map(str.startswith, sorted(faults), kinds)) and len(faults) == len(kinds), faults
