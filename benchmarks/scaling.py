@@ -120,7 +120,12 @@ def small_cells(estimator: Any) -> list[str]:
 
 def large_cells(estimator: Any) -> Iterator[str]:
     for shape in OTHERS:
-        fitted, problem, fitting = fit(estimator, shape, 1000)
+        try:
+            fitted, problem, fitting = fit(estimator, shape, 1000)
+        except ValueError as refusal:
+            print(refusal)
+            yield from ["refused", ""]
+            continue
         yield from [fitting, *time_rows(public_methods(fitted)["main"], problem, [1000])[0]]
 
 

@@ -21,6 +21,7 @@ from report import duration, figure, hardware, publish, table, versions, working
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import (
@@ -89,12 +90,21 @@ def real(name: str) -> Callable[..., Problem]:
     return draw
 
 
+def on_words(model: Any) -> Any:
+    return make_pipeline(TfidfVectorizer(), model)
+
+
 def default_cases() -> list[Case]:
     forest = RandomForestRegressor(random_state=0)
     cross = Peer("MAPIE CV+, forest", peers.mapie_cross(forest))
     boosted = Peer("MAPIE CV+, LightGBM", peers.mapie_cross(LGBMRegressor(verbose=-1, n_jobs=1)))
     classes = ours(stablecp.StableConformalClassifier(verbose=False))
-    logistic = Peer("MAPIE cross, logistic", peers.mapie_cross(LogisticRegression(), folds=5))
+    logistic = Peer(
+        "MAPIE cross, logistic", peers.mapie_cross(on_words(LogisticRegression()), folds=5)
+    )
+    words = ours(
+        stablecp.StableConformalClassifier(on_words(stablecp.AutoClassifier()), verbose=False)
+    )
     forests = Peer("MAPIE cross, forest", peers.mapie_cross(RandomForestClassifier(), folds=5))
     split = Peer("our split", ours(stablecp.SplitConformalRegressor(forest, verbose=False)))
     return [
@@ -104,7 +114,7 @@ def default_cases() -> list[Case]:
         Case("Default", (2000, 20, 1000), stable(), [boosted]),
         Case("Default", (100_000, 20, 1000), stable(), [boosted]),
         Case("Default, 4 classes", (400, 10, 1000, 4), classes, [forests]),
-        Case("Default, TF-IDF, 30 classes", (300, 200, 30), classes, [logistic], draw=text_problem),
+        Case("Default, TF-IDF, 30 classes", (300, 200, 30), words, [logistic], draw=text_problem),
         Case("Forest", (400, 10, 1000), stable(forest), [cross]),
         Case("Forest", (20_000, 10, 1000), stable(forest), [split]),
     ]
@@ -336,9 +346,9 @@ def best_time(
 
 
 def describe(case: Case, problem: Problem) -> str:
-    (n, p), m = problem.X.shape, problem.X_new.shape[0]
+    size, m = " × ".join(f"{length:,}" for length in problem.X.shape), problem.X_new.shape[0]
     rows = ", one row with no fit" if case.warm else f", {m:,} new rows" if m else ""
-    return f"{case.name}, {n:,} × {p:,}{rows}"
+    return f"{case.name}, {size}{rows}"
 
 
 def ratio(speed_up: float) -> str:

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import is_classifier
-from sklearn.feature_extraction.text import TfidfVectorizer
 
 Predict = Callable[[np.ndarray], Any]
 Method = Callable[[np.ndarray, np.ndarray], Predict]
@@ -61,7 +60,7 @@ def text_problem(n: int, m: int, classes: int) -> Problem:
     y, zipf = np.arange(n + m) % classes, 1 / np.arange(1, 3001)
     words = rng.choice(3000, size=(n + m, 40), p=zipf / zipf.sum())
     words[:, :13] = 100 + 50 * y[:, None] + rng.integers(50, size=(n + m, 13))
-    X = TfidfVectorizer().fit_transform(" ".join(f"w{word}" for word in row) for row in words)
+    X = np.array([" ".join(f"w{word}" for word in row) for row in words], dtype=object)
     return Problem(X[:n], y[:n], X[n:], y[n:])
 
 

@@ -26,6 +26,7 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, PowerTransformer, StandardScaler
+from sklearn.svm import SVR
 from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
 from xgboost import XGBClassifier, XGBRegressor
 
@@ -36,6 +37,7 @@ from stablecp import (
     TunedKernelRidge,
     TunedRidge,
 )
+from stablecp.wrappers.reserve import wanted_count
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -451,3 +453,22 @@ def test_reserved_rows_of_one_class_give_a_warning_and_a_linear_model():
     with pytest.warns(UserWarning, match="only one class"):
         conformal.fit(X, y)
     assert np.diff(conformal.predict_proba([[-2, 0, 0], [2, 0, 0]])[:, 1]) > 0
+
+
+@pytest.mark.parametrize(("n", "count"), [(400, 200), (20_000, 10_000), (60_000, 10_000)])
+def test_a_kernel_model_never_learns_from_more_rows_than_under_split(n, count):
+    assert wanted_count(SVR(), np.zeros((n, 1)), np.zeros(n), False, False, 0) == count
+
+
+def test_a_kernel_model_predicts_many_training_rows_in_blocks():
+    sizes = []
+
+    class Watched(SVR):
+        def predict(self, X):
+            sizes.append(len(X))
+            return super().predict(X)
+
+    X = np.random.default_rng(0).normal(size=(4500, 2))
+    fitted = StableConformalRegressor(Watched(), reserve=100).fit(X, X[:, 0])
+    assert max(sizes) <= 1000 and sum(sizes) >= len(X)
+    assert np.allclose(fitted.predict(X)[-3:], fitted.predict(X[-3:]))

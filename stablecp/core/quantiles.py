@@ -5,10 +5,9 @@
 # %% auto #0
 __all__ = ['exact_level', 'check_scores', 'conformal_rank', 'empirical_cdf', 'empirical_quantile', 'rows_needed']
 
-# %% ../../nbs/core/quantiles.ipynb #e24bcbdc
+# %% ../../nbs/core/quantiles.ipynb #d3a0e5ee
 from fractions import Fraction
 from functools import lru_cache
-from math import ceil
 from numbers import Real
 
 import numpy as np
@@ -88,8 +87,8 @@ def empirical_quantile(values: ArrayLike, level: float) -> np.ndarray:
     rank = size if level == 1 else conformal_rank(size - 1, level)
     return np.partition(sample, rank - 1, axis=-1).take(rank - 1, axis=-1)
 
-# %% ../../nbs/core/quantiles.ipynb #c74b0c0a
+# %% ../../nbs/core/quantiles.ipynb #906f9e99
 def rows_needed(level: float) -> int:
     """Give the fewest training rows with which an interval at `level` can be finite."""
     exact = exact_level(level)
-    return ceil(exact / (1 - exact))
+    return -(exact.numerator // (exact.numerator - exact.denominator))
