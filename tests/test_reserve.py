@@ -26,7 +26,6 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, PowerTransformer, StandardScaler
-from sklearn.svm import SVR
 from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
 from xgboost import XGBClassifier, XGBRegressor
 
@@ -457,13 +456,13 @@ def test_reserved_rows_of_one_class_give_a_warning_and_a_linear_model():
 
 @pytest.mark.parametrize(("n", "count"), [(400, 200), (20_000, 10_000), (60_000, 10_000)])
 def test_a_kernel_model_never_learns_from_more_rows_than_under_split(n, count):
-    assert wanted_count(SVR(), np.zeros((n, 1)), np.zeros(n), False, False, 0) == count
+    assert wanted_count(svm.SVR(), np.zeros((n, 1)), np.zeros(n), False, False, 0) == count
 
 
 def test_a_kernel_model_predicts_many_training_rows_in_blocks():
     sizes = []
 
-    class Watched(SVR):
+    class Watched(svm.SVR):
         def predict(self, X):
             sizes.append(len(X))
             return super().predict(X)
