@@ -26,7 +26,7 @@ from ..tables.matrix import column_fault, gap_fault, time_columns
 from ..tables.rows import Table, as_frame, column_names, column_values, is_missing
 from ..wrappers.procedure import unwrap
 
-# %% ../../nbs/estimators/columns.ipynb #566a1561
+# %% ../../nbs/estimators/columns.ipynb #9c2ddd1b
 def describe_columns(X: Table) -> dict[str, Any]:
     """Give scikit-learn's fitted attributes for the columns of `X`."""
     if type(X) is np.ndarray and X.ndim == 2:
@@ -37,7 +37,7 @@ def describe_columns(X: Table) -> dict[str, Any]:
 
 def numbered_columns(X: Table) -> list[int] | None:
     """Give a data frame's column names if they are integers, which scikit-learn does not note."""
-    names = column_names(X) if isinstance(as_frame(X), nw.DataFrame) else [None]
+    names: list[Any] = column_names(X) if isinstance(as_frame(X), nw.DataFrame) else [None]
     return list(map(int, names)) if all(isinstance(name, Integral) for name in names) else None
 
 
