@@ -235,8 +235,10 @@ def test_a_large_classifier_ranks_the_rows_that_it_never_saw():
 def test_a_level_that_needs_the_reserved_rows_names_the_remedy():
     X, y = houses(124, seed=11)
     model = StableConformalRegressor(confidence_level=0.99)
+    assert np.isfinite(model.fit(X[:120], y[:120]).predict_interval(X[120:121])).all()
+    usual = StableConformalRegressor().fit(X[:120], y[:120])
     with pytest.warns(UserWarning, match="reserve=0"):
-        assert np.isinf(model.fit(X[:120], y[:120]).predict_interval(X[120:121])).all()
+        assert np.isinf(usual.predict_interval(X[120:121], 0.99)).all()
     model.set_params(reserve=0).fit(X[:120], y[:120])
     assert np.isfinite(model.predict_interval(X[120:121])).all()
 

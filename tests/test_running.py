@@ -47,7 +47,7 @@ def interrupt(call, after):
 @each(ALL)
 def test_an_interrupted_call_leaves_the_estimator_usable(name):
     X, y, new = problem(name, m=1)
-    fitted = make(name)
+    fitted = make(name).fit(X, y)  # a process's first fit does extra work, which must not count
     fitting = interrupt(lambda: fitted.fit(X, y), after=0)
     asking = interrupt(lambda: ask(fitted, new), after=0)
     expected = ask(fitted, new)
