@@ -1,5 +1,6 @@
 """Interruptions, warnings, progress, processes and a real Dask cluster."""
 
+import inspect
 import signal
 import sys
 import tracemalloc
@@ -28,6 +29,8 @@ def interrupt(call, after):
 
     def trace(frame, event, argument):
         nonlocal calls
+        if frame.f_code.co_flags & inspect.CO_GENERATOR:
+            return  # Python ignores an exception in a generator that it is discarding
         if frame.f_globals.get("__name__", "").startswith("stablecp."):
             calls += 1
             if calls == after:
@@ -47,7 +50,7 @@ def interrupt(call, after):
 @each(ALL)
 def test_an_interrupted_call_leaves_the_estimator_usable(name):
     X, y, new = problem(name, m=1)
-    fitted = make(name).fit(X, y)  # a process's first fit does extra work, which must not count
+    fitted = make(name)
     fitting = interrupt(lambda: fitted.fit(X, y), after=0)
     asking = interrupt(lambda: ask(fitted, new), after=0)
     expected = ask(fitted, new)
